@@ -10,6 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from mimic_jax import trees
 from mimic_jax.errors import MimicError
+from mimic_jax.trees import plain
 from mimic_jax.trees.edit import midpoint
 from mimic_jax.trees.sparse import eliminate
 
@@ -37,9 +38,35 @@ def noisy(y, size=0.1):
 def test_constant_leaves_are_scikit_learns(seed):
     x, y, weights = sample(seed)
     known = DecisionTreeRegressor(max_leaf_nodes=ROOM).fit(x, y := noisy(y), weights)
-    tree = fit(x, y, weights, max_leaves=ROOM, leaves="constant")
+    exact = dict(leaves="constant", split_score=trees.weighted_variance)
+    tree = fit(x, y, weights, max_leaves=ROOM, **exact)
     fresh = sample(seed + 10)[0]
     np.testing.assert_allclose(trees.predict(tree, fresh), known.predict(fresh), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "distort", [lambda x: x, lambda x: 10 ** (8 * x), np.round], ids=["even", "skewed", "tied"]
+)
+def test_binned_scores_find_the_cuts_of_a_staircase(distort):
+    x, _, weights = sample()
+    x = distort(2 * x).astype(np.float32)
+    steps = [x[:, f] > np.quantile(x[:, f], q) for f, q in ((1, 0.37), (3, 0.71))]
+    y = (1000 + 3 * steps[0] + steps[1])[:, None] * np.ones(2, np.float32)
+    tree = fit(x, y, weights, max_leaves=ROOM, leaves="constant")
+    assert tree.n_leaves == 4
+    np.testing.assert_allclose(trees.predict(tree, x), y, atol=1e-3)
+
+
+def test_many_rows_are_shared_out_and_predicted_as_few_are():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20_001, 64)).astype(np.float32)
+    y, weights = np.abs(x[:, :2]) + (x[:, 2:3] > 1), np.float32(rng.random(len(x)) < 0.7)
+    tree = fit(x, y, weights, max_leaves=ROOM, leaves="constant", split_rows=len(x))
+    known = DecisionTreeRegressor(max_leaf_nodes=ROOM, max_features=3).fit(x[:, :3], y, weights)
+    plainly = plain.predict_at(tree, plain.find_leaves(tree, x), x)
+    assert np.mean((plainly - y) ** 2) < 1.01 * np.mean((known.predict(x[:, :3]) - y) ** 2)
+    for rows in (x, jax.numpy.asarray(x)):
+        np.testing.assert_array_equal(trees.predict(tree, rows), plainly)
 
 
 def test_two_planes_are_recovered_and_growth_then_stops():

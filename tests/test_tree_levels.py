@@ -11,7 +11,7 @@ from mimic_jax.trees.edit import empty, split
 from mimic_jax.trees.expand import score_wanted, split_leaves
 from mimic_jax.trees.pruning import prune
 from mimic_jax.trees.routing import find_leaves, predict
-from mimic_jax.trees.segments import order_by_group, rank_by_group
+from mimic_jax.trees.segments import order_by_group, order_by_value
 from mimic_jax.trees.sgd import sgd_leaves
 from mimic_jax.trees.variance import score_splits, weighted_variance
 from tests import lmut_oracle
@@ -92,10 +92,9 @@ def test_splits_survive_bad_scales_and_prefer_the_first_of_equal_features():
 def test_sorting_when_keys_fit_in_one_integer_and_when_not(n_groups):
     rng = np.random.default_rng(0)
     group, values = rng.integers(0, 4, 50, np.int32), rng.normal(size=50).round().astype("f")
-    earlier = (group < group[:, None]) | ((group == group[:, None]) & (values < values[:, None]))
-    ranks = jax.jit(rank_by_group, static_argnums=2)(group, values, n_groups)
+    by_value = jax.jit(order_by_value, static_argnums=2)(group, values, n_groups)
     order = jax.jit(order_by_group, static_argnums=1)(group, n_groups)
-    np.testing.assert_array_equal(ranks, earlier.sum(1))
+    np.testing.assert_array_equal(by_value, np.lexsort((values, group)))
     np.testing.assert_array_equal(order, np.argsort(group, kind="stable"))
 
 

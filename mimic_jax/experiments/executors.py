@@ -27,8 +27,9 @@ def local(jobs: int | None, width: int | None) -> Iterator[Place]:
     import jax
 
     from mimic_jax.envs.pool import usable_cores
+    from mimic_jax.hardware import on_accelerator
 
-    on_cpu = jax.default_backend() == "cpu"
+    on_cpu = not on_accelerator()
     count = jobs or max(jax.local_device_count(), on_cpu * min(usable_cores(), MOST_CPU_JOBS))
     executor = ThreadPoolExecutor(count)
     try:

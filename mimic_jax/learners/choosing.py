@@ -71,10 +71,15 @@ class Bench:
         random = budget.play(key, RandomPlay(teacher.spaces), Episodes.none(), first)
         self.longest_episode = int(self._taught.lengths.max())
         self.random_return = float(random.returns.mean())
-        self._price = parameter_price * max(self._taught.returns.mean() - self.random_return, 0)
+        self._price = parameter_price * self.advantage
         affordable = min(screen_steps, 64_000 if compiled else 16_000) / self._taught.lengths.mean()
         self.screen = screen_episodes or int(np.clip(2 ** round(math.log2(affordable)), first, 256))
         self.full = self.screen * 2 ** len(FINALISTS)
+
+    @property
+    def advantage(self) -> float:
+        """The teacher's, over random play."""
+        return max(float(self._taught.returns.mean()) - self.random_return, 0)
 
     @property
     def termination_is_good(self) -> bool:
@@ -93,8 +98,7 @@ class Bench:
     def shortfall(self, candidate: Candidate) -> float:
         """How far the candidate seems to be below the standard, in teacher's advantages."""
         margins = self._margins(candidate)
-        advantage = self._taught.returns.mean() - self.random_return
-        return float(-margins.mean() / max(advantage, 1e-12)) if len(margins) else math.inf
+        return float(-margins.mean() / max(self.advantage, 1e-12)) if len(margins) else math.inf
 
     def fail_far_more(self, candidates: list[Candidate]) -> bool:
         """Whether together they failed over twice as often as the teacher in the same episodes."""

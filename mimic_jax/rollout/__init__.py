@@ -9,6 +9,7 @@ from jax import Array
 
 from mimic_jax.envs import Env, GymnaxEnv
 from mimic_jax.errors import MimicError
+from mimic_jax.hardware import on_accelerator
 from mimic_jax.policy import Player, Policy
 from mimic_jax.rollout import compiled, hosted
 from mimic_jax.rollout.records import Episodes, Transitions, invalid_actions
@@ -67,7 +68,7 @@ def play_each(
 
 
 def _width() -> int:
-    return 128 if jax.default_backend() == "cpu" else 2048
+    return 2048 if on_accelerator() else 128
 
 
 def _joined(env: Env, parts: list[tuple[Episodes, Array]], count: int) -> Episodes:

@@ -5,6 +5,7 @@ from mimic_jax.lazy import lazy_names
 _HOMES = {
     "Sparsity": "sparse:",
     "Tree": "structure:",
+    "binned_variance": "binned:",
     "collapse": "edit:",
     "empty": "edit:",
     "find_leaves": "routing:",

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from mimic_jax.trees.linear import inverse_or_zero
-from mimic_jax.trees.segments import order_by_group
+from mimic_jax.trees.segments import group_counts, group_sums, order_by_group, search
 
 BLOCK_ROWS = 64
 
@@ -19,7 +19,7 @@ class Blocks(NamedTuple):
     counts: Array  # [groups]; rows of positive weight
 
     def total(self, per_block: Array) -> Array:
-        return jax.ops.segment_sum(per_block, self.group, len(self.counts))
+        return group_sums(per_block, self.group, len(self.counts))
 
     def mean(self, values: Array) -> Array:
         """Each group's weighted mean of `values` [blocks, BLOCK_ROWS, columns]."""
@@ -50,11 +50,11 @@ def group_rows(group: Array, weights: Array, n_groups: int, most_used: int) -> B
     n_rows = len(group)
     group = jnp.where(weights > 0, group, n_groups)
     order = order_by_group(group, n_groups)
-    counts = jnp.zeros(n_groups, jnp.int32).at[group].add(1, mode="drop")
+    counts = group_counts(group, n_groups)
     blocks_of = -(-counts // BLOCK_ROWS)
     block_ends, row_ends = jnp.cumsum(blocks_of), jnp.cumsum(counts)
     block = jnp.arange(n_rows // BLOCK_ROWS + most_used)
-    owner = jnp.minimum(jnp.searchsorted(block_ends, block, side="right"), n_groups - 1)
+    owner = jnp.minimum(search(block_ends, block, side="right"), n_groups - 1)
     first = (row_ends - counts)[owner] + (block - (block_ends - blocks_of)[owner]) * BLOCK_ROWS
     place = first[:, None] + jnp.arange(BLOCK_ROWS)[None]
     end = row_ends[owner][:, None]
@@ -68,17 +68,29 @@ def spread_rows(member: Array, size: int) -> tuple[Array, Array]:
     The choice depends only on the order of the marked rows, so padding cannot change it.
     """
     seen = jnp.cumsum(member, dtype=jnp.int32)
-    count, place = seen[-1], jnp.arange(size, dtype=jnp.int32)
+    ranks, real = spread_ranks(seen[-1], size)
+    return search(seen, ranks, side="right"), real
+
+
+def spread_ranks(count: Array, size: int) -> tuple[Array, Array]:
+    """Up to `size` numbers below `count`, evenly spaced, and which places are real."""
+    place = jnp.arange(size, dtype=jnp.int32)
     stride, rest = jnp.divmod(jnp.maximum(count, size), size)
-    rank = place * stride + (place * (rest / size)).astype(jnp.int32)
-    rows = jnp.searchsorted(seen, jnp.minimum(rank, count - 1), side="right")
-    return rows, place < count
+    ranks = place * stride + (place * (rest / size)).astype(jnp.int32)
+    return jnp.minimum(ranks, count - 1), place < count
 
 
 def packed_rows(member: Array, weights: Array, size: int) -> tuple[Array, Array]:
     """The rows marked in `member`, in `size` places, and their weights: 0 in the spare places."""
-    rows = jnp.flatnonzero(member, size=size)
-    return rows, jnp.where(jnp.arange(size) < member.sum(), weights[rows], 0)
+    rows, count = marked_rows(member, size)
+    return rows, jnp.where(jnp.arange(size) < count, weights[rows], 0)
+
+
+def marked_rows(member: Array, size: int) -> tuple[Array, Array]:
+    """As `flatnonzero`, which takes a second cumulative sum; and how many rows are marked."""
+    seen, rows = jnp.cumsum(member, dtype=jnp.int32), jnp.arange(len(member), dtype=jnp.int32)
+    places = jnp.where(member, seen - 1, size)
+    return jnp.zeros(size, jnp.int32).at[places].set(rows, mode="drop"), seen[-1]
 
 
 def one_block(weights: Array) -> Blocks:

@@ -11,6 +11,7 @@ from mimic_jax.trees.blocks import packed_rows
 from mimic_jax.trees.edit import split
 from mimic_jax.trees.routing import find_leaves, predict_at
 from mimic_jax.trees.rows import as_rows
+from mimic_jax.trees.segments import group_sums
 from mimic_jax.trees.sgd import mean_squares
 from mimic_jax.trees.structure import MAX_DEPTH, Tree
 from mimic_jax.trees.variance import Splits, score_groups
@@ -66,7 +67,7 @@ def eligible(
     max_err: ArrayLike,
 ) -> Array:
     """The leaves with enough rows and enough error to be split."""
-    counts = jax.ops.segment_sum((weights > 0).astype(jnp.int32), leaf, tree.capacity)
+    counts = group_sums((weights > 0).astype(jnp.int32), leaf, tree.capacity)
     return (counts >= min_split_rows) & (error >= max_err) & (tree.depth < MAX_DEPTH)
 
 
@@ -85,7 +86,7 @@ def score_wanted(
     a time as fit, into arrays a fraction of the size, and the other rows are never sorted.
     """
     live, n_nodes = weights > 0, len(wanted)
-    counts = jnp.where(wanted, jax.ops.segment_sum(live.astype(jnp.int32), leaf, n_nodes), 0)
+    counts = jnp.where(wanted, group_sums(live.astype(jnp.int32), leaf, n_nodes), 0)
     pack_rows = -(-len(x) // _PACKS)
 
     def score_leaves(leaves: Array, size: int, found: Splits) -> Splits:

@@ -10,25 +10,25 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mimic_jax.errors import MimicError
-from mimic_jax.trees.blocks import spread_rows
-from mimic_jax.trees.edit import empty, split
+from mimic_jax.trees.binned import binned_variance
+from mimic_jax.trees.edit import empty
 from mimic_jax.trees.examine import MAX_FEATURES, NEWTON_STEPS, Cut, Recipe, examine
 from mimic_jax.trees.leaves import fit_blocks, leaf_blocks, record_blocks
 from mimic_jax.trees.linear import RIDGE, inverse_or_zero
 from mimic_jax.trees.links import IDENTITY, Link
 from mimic_jax.trees.newton import newton_blocks
+from mimic_jax.trees.partition import Partition, divide, whole
 from mimic_jax.trees.rows import as_rows
 from mimic_jax.trees.sparse import Sparsity
 from mimic_jax.trees.splits import SplitScore, first_best, linear_fit
 from mimic_jax.trees.structure import MAX_DEPTH, MODEL_FIELDS, Tree
-from mimic_jax.trees.variance import weighted_variance
 
 MAX_LEAVES = 4096
 
 
 class _Growth(NamedTuple):
     tree: Tree
-    node_of_row: Array  # -1 for padding
+    parts: Partition
     n_scored: Array
     cuts: Cut  # [nodes]: each leaf's best split
 
@@ -65,7 +65,7 @@ def fit(
         sparsity: Which terms the leaves drop. By default none.
         oblique: Let a split test two features, where that gains a tenth more.
         split_features, leaf_features: The columns that splits and leaves may use. By default all.
-        split_score: By default `linear_fit` or `weighted_variance`, to suit the leaves.
+        split_score: By default `linear_fit` or `binned_variance`, to suit the leaves.
         split_rows: A node's split and, if it is split, its model come from at most this many of
             its rows, evenly spaced. Leaves are fitted to all of theirs.
         capacity: The most leaves that the arrays can hold. Given this, `max_leaves` may be
@@ -77,7 +77,7 @@ def fit(
     terms = () if leaves == "constant" else _columns("leaf_features", leaf_features, xs)
     recipe = Recipe(
         _capacity(max_leaves, capacity),
-        split_score or (linear_fit if terms else weighted_variance),
+        split_score or (linear_fit if terms else binned_variance),
         link,
         min(split_rows, len(xs)),
         _columns("split_features", split_features, xs),
@@ -157,45 +157,53 @@ def _grow(
     recipe: Recipe,
 ) -> Tree:
     def score_next(growth: _Growth) -> _Growth:
-        node, tree = growth.n_scored, growth.tree
-        member = growth.node_of_row == node
-        rows, real = spread_rows(member, recipe.split_rows)
+        tree, parts, node, cuts = growth
+        rows, real = parts.sample(node, recipe.split_rows)
         sample_weights = jnp.where(real, weights[rows], 0)
-        sample_min_rows = jnp.ceil(min_rows * (real.sum() / member.sum())).astype(jnp.int32)
+        sample_min_rows = jnp.ceil(min_rows * (real.sum() / parts.count[node])).astype(jnp.int32)
         model, cut = examine(
             x[rows], y[rows], sample_weights, sample_min_rows, max_err, ridge, recipe
         )
-        scale = jnp.where(member, weights, 0).sum() * inverse_or_zero(sample_weights.sum())
+        scale = parts.weight[node] * inverse_or_zero(sample_weights.sum())
         cut = cut._replace(gain=jnp.where(tree.depth[node] < MAX_DEPTH, cut.gain * scale, 0))
-        cuts = Cut(*(old.at[node].set(new) for old, new in zip(growth.cuts, cut, strict=True)))
+        cuts = Cut(*(old.at[node].set(new) for old, new in zip(cuts, cut, strict=True)))
         models = {
             name: getattr(tree, name).at[node].set(getattr(model, name)[0]) for name in MODEL_FIELDS
         }
-        growth = _Growth(tree._replace(**models), growth.node_of_row, node + 1, cuts)
-        ready = (growth.n_scored == tree.n_nodes) & (cuts.gain.max() > 0)
-        has_room = tree.n_leaves < jnp.minimum(max_leaves, recipe.capacity)
-        return jax.lax.cond(ready & has_room, lambda: _split_best(growth, x), lambda: growth)
+        return _Growth(tree._replace(**models), parts, node + 1, cuts)
+
+    def is_due(growth: _Growth) -> Array:
+        has_room = growth.tree.n_leaves < jnp.minimum(max_leaves, recipe.capacity)
+        return (growth.n_scored == growth.tree.n_nodes) & (growth.cuts.gain.max() > 0) & has_room
+
+    def advance(growth: _Growth) -> _Growth:
+        if recipe.capacity == 1:
+            return score_next(growth)
+        # At most one turn. XLA would copy the rows' order into and out of a cond.
+        return jax.lax.while_loop(is_due, lambda g: _split_best(g, x, weights), score_next(growth))
 
     tree = empty(recipe.capacity, x.shape[1], y.shape[1], recipe.n_terms, x.dtype)
     no_cuts = Cut(tree.threshold, tree.feature, tree.threshold, tree.second_feature, tree.slant)
-    start = _Growth(tree, jnp.where(weights > 0, 0, -1).astype(jnp.int32), jnp.int32(0), no_cuts)
-    return jax.lax.while_loop(lambda g: g.n_scored < g.tree.n_nodes, score_next, start).tree
+    start = _Growth(tree, whole(weights, tree.capacity), jnp.int32(0), no_cuts)
+    return jax.lax.while_loop(lambda g: g.n_scored < g.tree.n_nodes, advance, start).tree
 
 
-def _split_best(growth: _Growth, x: Array) -> _Growth:
-    cuts = growth.cuts
-    node = first_best(cuts.gain)
+def _split_best(growth: _Growth, x: Array, weights: Array) -> _Growth:
+    """Unlike `edit.split`, this touches three nodes, and leaves the children without models."""
+    tree, parts, n_scored, cuts = growth
+    node = first_best(cuts.gain).astype(jnp.int32)
     cut = Cut(*(field[node] for field in cuts))
-    tree, _ = split(growth.tree, jnp.arange(len(cuts.gain)) == node, cuts.feature, cuts.threshold)
+    children = tree.n_nodes + jnp.arange(2, dtype=jnp.int32)
     tree = tree._replace(
-        second_feature=tree.second_feature.at[node].set(cut.second_feature),
-        slant=tree.slant.at[node].set(cut.slant),
+        n_nodes=tree.n_nodes + 2,
+        parent=tree.parent.at[children].set(node),
+        children=tree.children.at[node].set(children),
+        depth=tree.depth.at[children].set(tree.depth[node] + 1),
+        **{name: getattr(tree, name).at[node].set(getattr(cut, name)) for name in Cut._fields[1:]},
     )
-    tested = x[:, cut.feature] + cut.slant * x[:, cut.second_feature]
-    left, right = tree.children[node]
-    child = jnp.where(tested <= cut.threshold, left, right)
-    return growth._replace(
-        tree=tree,
-        node_of_row=jnp.where(growth.node_of_row == node, child, growth.node_of_row),
-        cuts=cuts._replace(gain=cuts.gain.at[node].set(0)),
-    )
+
+    def goes_left(rows: Array) -> Array:
+        return x[rows, cut.feature] + cut.slant * x[rows, cut.second_feature] <= cut.threshold
+
+    parts = divide(parts, node, children, goes_left, weights)
+    return _Growth(tree, parts, n_scored, cuts._replace(gain=cuts.gain.at[node].set(0)))

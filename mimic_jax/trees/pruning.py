@@ -12,6 +12,7 @@ from mimic_jax.errors import MimicError
 from mimic_jax.trees.edit import collapse
 from mimic_jax.trees.routing import descend, find_leaves, predict_at
 from mimic_jax.trees.rows import as_rows
+from mimic_jax.trees.segments import group_sums
 from mimic_jax.trees.structure import Tree
 
 Loss = Callable[[Array, Array], Array]
@@ -54,7 +55,8 @@ def node_errors(tree: Tree, x: Array, y: Array, weights: Array, loss: Loss) -> A
     def add_level(depth: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         nodes, errors = carry
         losses = weights * loss(predict_at(tree, nodes, x), y)
-        errors = errors.at[nodes].add(jnp.where((weights > 0) & (depth <= last), losses, 0))
+        losses = jnp.where((weights > 0) & (depth <= last), losses, 0)
+        errors += group_sums(losses, nodes, tree.capacity)
         return descend(tree, nodes, x), errors
 
     start = (

@@ -15,12 +15,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from mimic_jax.errors import MimicError
+from mimic_jax.hardware import on_accelerator
 from mimic_jax.trees.blocks import group_rows
 from mimic_jax.trees.leaves import leaf_design
 from mimic_jax.trees.linear import inverse_or_zero
-from mimic_jax.trees.routing import find_leaves
+from mimic_jax.trees.routing import find_leaves, linear
 from mimic_jax.trees.rows import as_rows
-from mimic_jax.trees.segments import order_by_group, scan_groups
+from mimic_jax.trees.segments import group_counts, group_sums, order_by_group, scan_groups, search
 from mimic_jax.trees.structure import Tree
 
 MAX_TERMS = 64
@@ -97,7 +98,7 @@ def sgd_groups(
         raise MimicError(f"The tree has {tree.intercept.shape[1]} outputs, but y has {y.shape[1]}.")
     values = jnp.take_along_axis(x, tree.terms[leaf], axis=1, mode="clip")
     # Learning a change from 0 on the residuals takes the same steps, and loses fewer digits.
-    residuals = y - _linear(tree.intercept[leaf], tree.slopes[leaf], values - tree.centre[leaf])
+    residuals = y - linear(tree.intercept[leaf], tree.slopes[leaf], values - tree.centre[leaf])
     centre, unit = jnp.zeros_like(tree.centre), jnp.ones_like(tree.centre)
     if standardise:
         design = leaf_design(tree, x, group_rows(leaf, weights, tree.capacity, tree.max_leaves))
@@ -107,14 +108,14 @@ def sgd_groups(
     group = jnp.where(weights > 0, leaf, tree.capacity)
     rows = jnp.concatenate([weights[:, None], values, residuals], 1)
     change = _train(rows, group, tree, learning_rate, epochs, minibatch_size, standardise)
-    at_centre = _linear(tree.intercept, tree.slopes, centre - tree.centre)
+    at_centre = linear(tree.intercept, tree.slopes, centre - tree.centre)
     trained = tree._replace(
         centre=centre,
         slopes=tree.slopes + change[..., 1:] * unit[:, None],
         intercept=at_centre + change[..., 0],
     )
 
-    remaining = residuals - _linear(change[leaf, :, 0], change[leaf, :, 1:], values)
+    remaining = residuals - linear(change[leaf, :, 0], change[leaf, :, 1:], values)
     before, after, of_zero = (
         mean_squares(errors, weights, leaf, tree.capacity) for errors in (residuals, remaining, y)
     )
@@ -130,14 +131,8 @@ def sgd_groups(
 def mean_squares(errors: Array, weights: Array, group: Array, n_groups: int) -> Array:
     """Each group's weighted mean of `errors` [rows, outputs] squared; 0 for an empty group."""
     squares = jnp.where(weights > 0, weights * (errors**2).mean(-1), 0)
-    total = jax.ops.segment_sum(weights, group, n_groups)
-    return jax.ops.segment_sum(squares, group, n_groups) * inverse_or_zero(total)
-
-
-def _linear(intercepts: Array, slopes: Array, values: Array) -> Array:
-    # XLA sums along a short last axis five times slower than it adds the terms written out.
-    terms = (slopes[..., i] * values[:, i, None] for i in range(values.shape[1]))
-    return sum(terms, intercepts)
+    total = group_sums(weights, group, n_groups)
+    return group_sums(squares, group, n_groups) * inverse_or_zero(total)
 
 
 def _train(
@@ -150,7 +145,7 @@ def _train(
     """
     n_nodes, n_outputs, n_terms = tree.slopes.shape
     order = order_by_group(group, n_nodes)
-    counts = jnp.zeros(n_nodes, jnp.int32).at[group].add(1, mode="drop")
+    counts = group_counts(group, n_nodes)
     n_steps = -(-counts // size)
     step_ends, row_ends = jnp.cumsum(n_steps), jnp.cumsum(counts)
     lane = jnp.arange(_MINIBATCHES_AT_ONCE, dtype=jnp.int32)
@@ -158,7 +153,7 @@ def _train(
     def take_steps(chunk: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         unfinished, learnt = carry
         step = chunk * len(lane) + lane
-        node = jnp.minimum(jnp.searchsorted(step_ends, step, side="right"), n_nodes - 1)
+        node = jnp.minimum(search(step_ends, step, side="right"), n_nodes - 1)
         nth = jnp.where(step < step_ends[node], step - (step_ends - n_steps)[node], n_steps[node])
         place = ((row_ends - counts)[node] + nth * size)[None] + jnp.arange(size)[:, None]
         real = (place < row_ends[node][None])[None]
@@ -187,7 +182,16 @@ def _step_maps(minibatches: Array, n_terms: int, rate: ArrayLike, safe: bool) ->
     if safe:
         # The trace bounds the greatest curvature, so this rate cannot overshoot.
         rate = jnp.minimum(rate, inverse_or_zero((weighted * inputs).sum((0, 1))))[None, None]
-    return (weighted[:, None] * jnp.concatenate([-inputs, targets])[None]).sum(2) * rate
+    columns = jnp.concatenate([-inputs, targets])
+    if on_accelerator():
+        return (weighted[:, None] * columns[None]).sum(2) * rate
+
+    def add_row(total: Array, row: tuple[Array, Array]) -> tuple[Array, None]:
+        return total + row[0][:, None] * row[1][None], None
+
+    nothing = jnp.zeros((len(inputs), len(columns), inputs.shape[-1]), inputs.dtype)
+    by_row = weighted.swapaxes(0, 1), columns.swapaxes(0, 1)
+    return jax.lax.scan(add_row, nothing, by_row, unroll=4)[0] * rate
 
 
 def _compose(first: Array, then: Array) -> Array:

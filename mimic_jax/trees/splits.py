@@ -9,6 +9,7 @@ from jax import Array
 from mimic_jax.trees.blocks import spread_rows
 from mimic_jax.trees.edit import midpoint
 from mimic_jax.trees.linear import inverse_or_zero, solve_ridge
+from mimic_jax.trees.segments import order_by_value, sort_floats
 
 SplitScore = Callable[[Array, Array, Array, Array], tuple[Array, Array]]
 """(x [rows, features], y [rows, outputs], weights [rows], min_rows) -> (gain, threshold).
@@ -84,7 +85,7 @@ def _dot(left: Array, right: Array) -> Array:
 def _quantile_edges(x: Array, live: Array, bins: int) -> Array:
     """[features, bins - 1] values, below each feature's greatest wherever it varies."""
     rows, real = spread_rows(live, _QUANTILE_ROWS)
-    ordered = jnp.sort(jnp.where(real[None], x[rows].T, jnp.inf), stable=False)
+    ordered = sort_floats(jnp.where(real[None], x[rows].T, jnp.inf))
     edges = ordered[:, jnp.maximum(real.sum() * jnp.arange(1, bins) // bins - 1, 0)]
     top = jnp.where(live[:, None], x, -jnp.inf).max(0, keepdims=True)
     return jnp.minimum(edges, jnp.where(live[:, None] & (x < top), x, -jnp.inf).max(0)[:, None])
@@ -103,7 +104,7 @@ def _side_products(inputs: Array, residuals: Array, weights: Array, goes_left: A
 
 
 def _cheapest_cut(values: Array, cost_of_left: Array, live: Array, min_rows: Array) -> Array:
-    order = jnp.argsort(jnp.where(live, values, jnp.inf))
+    order = order_by_value(~live, jnp.where(live, values, 0), 1)
     lower, upper = values[order], values[jnp.roll(order, -1)]
     n_left = jnp.arange(1, len(values) + 1)
     enough = jnp.minimum(n_left, live.sum() - n_left) >= jnp.maximum(min_rows, 1)

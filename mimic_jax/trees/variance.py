@@ -3,7 +3,8 @@
 This is the criterion of Green and Sheppard, section III-B, for all leaves at once.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from mimic_jax.trees.edit import midpoint
 from mimic_jax.trees.linear import inverse_or_zero
 from mimic_jax.trees.routing import find_leaves
 from mimic_jax.trees.rows import as_rows
-from mimic_jax.trees.segments import rank_by_group, scan_groups
+from mimic_jax.trees.segments import group_counts, group_sums, order_by_value, scan_groups
 from mimic_jax.trees.structure import Tree
 
 _FEATURES_AT_ONCE = 32
@@ -75,42 +76,45 @@ def _best_cuts(
     live = weights > 0
     # Padding is one more group, which sorts last and which the segment reductions drop.
     group = jnp.where(live, group, n_groups)
-    counts = jnp.zeros(n_groups + 1, jnp.int32).at[group].add(1)
+    counts = group_counts(group, n_groups + 1)
     ends = jnp.cumsum(counts)
-    start, end = (ends - counts)[group], ends[group]
     place = jnp.arange(len(x), dtype=jnp.int32)
-    group_at = jnp.searchsorted(ends, place, side="right")
-    offset = jnp.where(group_at < n_groups, place - (ends - counts)[group_at], 0)
+    orders = _by_feature(lambda v: order_by_value(group, jnp.where(live, v, 0), n_groups), x.T)
+    group_at = group[orders[0]]
+    end = ends[group_at]
+    offset = jnp.where(group_at < n_groups, place - end + counts[group_at], 0)
+    enough = jnp.minimum(offset + 1, end - place - 1) >= jnp.maximum(min_rows, 1)
     addends = jnp.where(live[None], _centred_addends(y, weights, group, n_groups), 0)
-    least = jnp.maximum(min_rows, 1)
 
-    def best_cut(values: Array) -> tuple[Array, Array]:
-        # Each row stands for the cut just below its value. Equal values share a place.
-        rank = rank_by_group(group, jnp.where(live, values, 0), n_groups)
-        running = scan_groups(jnp.add, jnp.zeros_like(addends).at[:, rank].add(addends), offset)
-        left = running[:, rank - 1]
-        right = running[:, end - 1] - left
+    def best_cut(values: Array, order: Array) -> tuple[Array, Array]:
+        # Each place stands for the cut just above its value.
+        lower = values[order]
+        upper = jnp.roll(lower, -1)
+        left = scan_groups(jnp.add, addends[:, order], offset)
+        right = left[:, end - 1] - left
         gap = left[1:] * inverse_or_zero(left[:1]) - right[1:] * inverse_or_zero(right[:1])
         share = jnp.maximum(right[0], 0) * inverse_or_zero(left[0] + right[0])
-        allowed = jnp.minimum(rank - start, end - rank) >= least
-        gains = jnp.where(allowed, left[0] * share * (gap**2).sum(0), -jnp.inf)
+        gains = jnp.where(enough & (lower < upper), left[0] * share * (gap**2).sum(0), -jnp.inf)
 
-        best = jax.ops.segment_max(gains, group, n_groups)
-        chosen = _ties(gains, best[group])
-        upper = jax.ops.segment_min(jnp.where(chosen, values, jnp.inf), group, n_groups)
-        below = values < upper[group]
-        lower = jax.ops.segment_max(jnp.where(below, values, -jnp.inf), group, n_groups)
-        return best, jnp.where(best > -jnp.inf, midpoint(lower, upper), 0)
+        best = jax.ops.segment_max(gains, group_at, n_groups)
+        tied = jnp.where(_ties(gains, best[group_at]), place, len(x))
+        cut = jax.ops.segment_min(tied, group_at, n_groups)
+        return best, jnp.where(best > -jnp.inf, midpoint(lower[cut], upper[cut]), 0)
 
-    return jax.lax.map(best_cut, x.T, batch_size=min(x.shape[1], _FEATURES_AT_ONCE))
+    return _by_feature(best_cut, x.T, orders)
+
+
+def _by_feature(function: Callable[..., Any], *columns: Array) -> Any:
+    at_once = min(len(columns[0]), _FEATURES_AT_ONCE)
+    return jax.lax.map(lambda each: function(*each), columns, batch_size=at_once)
 
 
 def _centred_addends(y: Array, weights: Array, group: Array, n_groups: int) -> Array:
     """[1 + outputs, rows]: weights, then weighted targets less their group's mean."""
     # Taking a member's value off first makes constant targets exactly 0.
     offsets = y - jax.ops.segment_max(y, group, n_groups)[group]
-    sums = jax.ops.segment_sum(weights[:, None] * offsets, group, n_groups)
-    mean = sums * inverse_or_zero(jax.ops.segment_sum(weights, group, n_groups))[:, None]
+    sums = group_sums(weights[:, None] * offsets, group, n_groups)
+    mean = sums * inverse_or_zero(group_sums(weights, group, n_groups))[:, None]
     return jnp.concatenate([weights[None], weights[None] * (offsets - mean[group]).T])
 
 

@@ -105,9 +105,11 @@ def grow(
     with progress_bar("Growing LMUT", len(transitions.weights), "transition", progress) as bar:
         for number, batch in enumerate(data.batches(transitions, config.batch_size)):
             state, info = online.update(jax.random.fold_in(key, number), state, batch, config)
-            infos.append(jax.device_get(info))
+            # Waiting for the round before keeps the bar true, and the device busy.
+            jax.block_until_ready(infos[-1:])
+            infos.append(info)
             bar.update(int((batch.weights > 0).sum()))
-    return state, infos
+    return state, jax.device_get(infos)
 
 
 def _data_sizes(config: LMUTConfig) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from mimic_jax.trees.expand import GroupScore, eligible, score_wanted, split_bes
 from mimic_jax.trees.leaves import fit_blocks, record_rows
 from mimic_jax.trees.linear import RIDGE
 from mimic_jax.trees.routing import descend, find_leaves, predict_at
+from mimic_jax.trees.segments import order_by_value
 from mimic_jax.trees.sgd import MAX_TERMS, mean_squares, sgd_groups
 from mimic_jax.trees.structure import Tree
 from mimic_jax.trees.variance import score_groups
@@ -29,7 +30,7 @@ SMALL_WEIGHT = 0.01
 """A reset draws each weight uniformly between 0 and this."""
 # A round's children have consecutive numbers, and drawing for every unused node is slow.
 _DISTINCT_RESETS = 256
-_SHORTER = 6
+_SHORTER = 3
 
 
 class Batch(NamedTuple):
@@ -108,7 +109,7 @@ def init(key: Array, spaces: Spaces, config: LMUTConfig) -> State:
         plant(count, _room(config), spaces.n_features, n_outputs),
         Rows(x, y, jnp.zeros(n_rows), nowhere),
         nowhere,
-        jax.random.permutation(key, n_rows).astype(jnp.int32),
+        order_by_value(nowhere, jax.random.uniform(key, (n_rows,)), 1),
         jnp.int32(0),
     )
 
@@ -141,7 +142,7 @@ def update(
     error = jnp.where(born, child_error, error)
     info = Info(
         leaves=grown.is_leaf.sum(),
-        error=jnp.average(error[leaf], weights=rows.weights),
+        error=jnp.dot(error[leaf], rows.weights, precision="highest") / rows.weights.sum(),
         full=full,
         diverged=diverged | child_diverged,
         non_finite=non_finite,

@@ -12,7 +12,7 @@ from mimic_jax.budget import Budget
 from mimic_jax.envs import Env, GymnaxEnv
 from mimic_jax.learners.choosing import Bench, Candidate
 from mimic_jax.learners.polish.ablation import thinner
-from mimic_jax.learners.polish.evolution import Evolution
+from mimic_jax.learners.polish.evolution import Evolution, telling_step
 from mimic_jax.learners.polish.genome import Genome
 from mimic_jax.policy import Policy
 from mimic_jax.progress import progress_bar
@@ -23,6 +23,9 @@ PARAMETER_PRICE = 2e-4
 """What a parameter must earn, as a share of the teacher's advantage over random play."""
 # First mutations. Long ones leave the teacher's way of playing, and sometimes find a better.
 _STEPS, _FINE_STEP = (1.0, 3.0, 3.0), 0.3
+_TELLING_LOSS, _TRIAL_SHARE = 0.1, 0.1
+"""In a simulator, mutations start long enough to cost this share of the teacher's advantage, as
+found within this share of the steps."""
 
 
 class _Stage(NamedTuple):
@@ -32,7 +35,7 @@ class _Stage(NamedTuple):
 
 
 _COMPILED = (_Stage(9, 0.5), _Stage(4, 0.27), _Stage(2, 0.13, True), _Stage(1, 0.1, True))
-_HOSTED = (_Stage(3, 0.3), _Stage(1, 0.2), _Stage(1, 0.25, True), _Stage(1, 0.25))
+_HOSTED = (_Stage(3, 0.3), _Stage(1, 0.2), _Stage(1, 0.25, True), _Stage(1, 0.25, True))
 
 
 class Tuned(NamedTuple):
@@ -80,8 +83,15 @@ def tune(
     capacity = max(int(student.trees.n_nodes.max()) for student in starts)
     keys = (jax.random.fold_in(key, number) for number in itertools.count())
 
+    unit = 1.0
+    if not compiled:
+        trial = Budget(env, _TRIAL_SHARE * steps)
+        genome = Genome(start, observations, capacity)
+        unit = telling_step(next(keys), trial, genome, _TELLING_LOSS * bench.advantage)
+        budget.used, steps = budget.used + trial.used, steps - trial.used
+
     def evolve(student: Student, step: float) -> Evolution:
-        return Evolution(next(keys), budget, Genome(student, observations, capacity), step)
+        return Evolution(next(keys), budget, Genome(student, observations, capacity), unit * step)
 
     def thinned(candidate: Candidate, evolution: Evolution) -> Evolution:
         students = list(thinner(candidate.student, observations, rounded))
@@ -90,9 +100,10 @@ def tune(
                 entered.append(fewer)
                 return evolve(student, _FINE_STEP)
         # Steps that this one has no use for may repair the least of the losses.
-        return (
-            evolve(students[-1], _STEPS[0]) if students and evolution.has_converged else evolution
-        )
+        if students and evolution.has_converged:
+            return evolve(students[-1], _STEPS[0])
+        # A simulator has one evolution left by now, so it cannot try both ways.
+        return evolve(students[-1], _FINE_STEP) if students and not compiled else evolution
 
     first = bench.enter(start, start.leaves, 0)
     field = [evolve(each, step) for step in _STEPS for each in starts][: stages[0].students]

@@ -1,0 +1,78 @@
+"""Score one node's splits for constant leaves, by matmuls in place of sorting its rows."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from mimic_jax.trees.blocks import spread_rows
+from mimic_jax.trees.edit import midpoint
+from mimic_jax.trees.linear import inverse_or_zero
+from mimic_jax.trees.segments import sort_floats
+from mimic_jax.trees.splits import first_best
+
+_CUTS, _QUANTILE_ROWS = 32, 64
+_CHUNK = 512
+
+
+def binned_variance(x: Array, y: Array, weights: Array, min_rows: Array) -> tuple[Array, Array]:
+    """A `SplitScore`: try each feature's quantiles, then close in on the best cut of all."""
+    live = weights > 0
+    offsets = jnp.where(live[None], y.T - y[live.argmax()][:, None], 0)
+    mean = (offsets * weights[None]).sum(1, keepdims=True) * inverse_or_zero(weights.sum())
+    addends = jnp.concatenate([live[None], weights[None], (offsets - mean) * weights[None]])
+    totals = addends.sum(1)[:, None, None]
+
+    def gains_at(values: Array, edges: Array) -> Array:
+        left = _left_sums(values, edges, addends)
+        right = totals - left
+        gap = left[2:] * inverse_or_zero(left[1:2]) - right[2:] * inverse_or_zero(right[1:2])
+        share = jnp.maximum(right[1], 0) * inverse_or_zero(totals[1])
+        allowed = jnp.minimum(left[0], right[0]) >= jnp.maximum(min_rows, 1)
+        return jnp.where(allowed, left[1] * share * (gap**2).sum(0), -jnp.inf)
+
+    rows, real = spread_rows(live, _QUANTILE_ROWS)
+    ordered = sort_floats(jnp.where(real[None], x[rows].T, jnp.inf))
+    edges = ordered[:, real.sum() * jnp.arange(_CUTS) // _CUTS]
+    gains = gains_at(x, edges)
+    cut, features = first_best(gains), jnp.arange(x.shape[1])
+    gain, edge = gains[features, cut], edges[features, cut]
+    best = first_best(gain)
+    values = x[:, best]
+
+    def untried(at: Array, tried: Array, among: Array) -> Array:
+        """The rows between the cut at `at` and its neighbours."""
+        below = tried.max(where=tried < at, initial=-jnp.inf)
+        above = tried.min(where=tried > at, initial=jnp.inf)
+        return among & (below < values) & (values < above) & (values != at)
+
+    def close_in(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        _, at, near = carry
+        tried = jnp.append(values[spread_rows(near, _CUTS - 1)[0]], at)
+        gains = gains_at(values[:, None], tried[None])[0]
+        at = tried[first_best(gains)]
+        return gains.max(), at, untried(at, tried, near)
+
+    start = gain[best], edge[best], untried(edge[best], edges[best], live & jnp.isfinite(values))
+    most, at, _ = jax.lax.while_loop(lambda carry: carry[2].any(), close_in, start)
+    lower = values.max(where=live & (values <= at), initial=-jnp.inf)
+    upper = values.min(where=live & (values > at), initial=jnp.inf)
+    return gain.at[best].set(most), edge.at[best].set(midpoint(lower, upper))
+
+
+def _left_sums(x: Array, edges: Array, addends: Array) -> Array:
+    """[addends, features, cuts], summed over the rows at or below each edge."""
+    size = min(_CHUNK, len(x))
+    extra = -len(x) % size
+    x, addends = jnp.pad(x, ((0, extra), (0, 0))), jnp.pad(addends, ((0, 0), (0, extra)))
+    used = jnp.max(jnp.where(addends[0] > 0, jnp.arange(len(x)), 0)) + 1
+
+    def add(chunk: Array, sums: Array) -> Array:
+        rows = jax.lax.dynamic_slice_in_dim(x, chunk * size, size)
+        part = jax.lax.dynamic_slice_in_dim(addends, chunk * size, size, 1)
+        left = (rows[..., None] <= edges[None]).astype(x.dtype).reshape(size, -1)
+        return sums + jnp.matmul(part, left, precision="highest")
+
+    sums = jax.lax.fori_loop(
+        0, -(-used // size), add, jnp.zeros((len(addends), edges.size), x.dtype)
+    )
+    return sums.reshape(-1, *edges.shape)
