@@ -6,6 +6,7 @@ import os
 import runpy
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -22,21 +23,33 @@ def remembered(path, work):
     return json.loads(path.read_text())
 
 
-def run_command(*words):
-    """The output, wall and CPU seconds (workers included) and the largest process's memory."""
-    start = time.perf_counter()
-    line = [sys.executable, "-m", "mimic_jax", *map(str, words)]
-    child = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    output = child.stdout.read()
+def run_process(*words, limit=None, **environment):
+    """The output, wall and CPU seconds (workers included) and the largest process's memory.
+
+    After `limit` seconds the process is stopped, and the result says so.
+    """
+    start, line = time.perf_counter(), list(map(str, words))
+    child = subprocess.Popen(
+        line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | environment
+    )
+    (timer := threading.Timer(limit or threading.TIMEOUT_MAX, child.kill)).start()
+    output = child.stdout.read().decode()
+    stopped = bool(limit and time.perf_counter() - start >= limit)
+    timer.cancel()
     _, status, usage = os.wait4(child.pid, 0)
-    if status:
+    if status and not stopped:
         raise subprocess.CalledProcessError(status, line)
     return {
         "output": output,
+        "stopped": stopped,
         "wall": time.perf_counter() - start,
         "cpu": usage.ru_utime + usage.ru_stime,
         "gigabytes": usage.ru_maxrss / 2**20,
     }
+
+
+def run_command(*words, **environment):
+    return run_process(sys.executable, "-m", "mimic_jax", *words, **environment)
 
 
 def distill(folder, *words):

@@ -13,6 +13,7 @@ from mimic_jax import storage
 from mimic_jax.errors import MimicError
 from mimic_jax.spaces import DISCRETE_HEADS, Head, Spaces
 from mimic_jax.trees import plain, rounding, serial
+from mimic_jax.trees.controller import Controller
 from mimic_jax.trees.structure import Tree
 
 if TYPE_CHECKING:
@@ -104,8 +105,14 @@ class Student:
             raise MimicError(f"The student takes {self.spaces.n_features} features, not {x.shape}.")
         if not np.isfinite(x).all():
             raise MimicError("An observation holds NaN or infinity.")
+        if x.ndim == 1:
+            return self._controller(x)
         actions = plain.act(self.trees, self.head, self.spaces, x.reshape(-1, x.shape[-1]))
         return actions.reshape((*x.shape[:-1], *actions.shape[1:]))[()]
+
+    @functools.cached_property
+    def _controller(self) -> Controller:
+        return Controller(self.each_tree(), self.head, self.spaces)
 
     def _repr_html_(self) -> str:
         from mimic_jax.explain.drawing import tree_html

@@ -7,10 +7,11 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 from mimic_jax.errors import MimicError
+from mimic_jax.trees.bulk import predict
 from mimic_jax.trees.edit import empty, split
 from mimic_jax.trees.expand import score_wanted, split_leaves
 from mimic_jax.trees.pruning import prune
-from mimic_jax.trees.routing import find_leaves, predict
+from mimic_jax.trees.routing import find_leaves
 from mimic_jax.trees.segments import order_by_group, order_by_value
 from mimic_jax.trees.sgd import sgd_leaves
 from mimic_jax.trees.variance import score_splits, weighted_variance

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from mimic_jax import storage
+from mimic_jax import journal, storage
 from mimic_jax.cli.arguments import Distill, Evaluate, Train
 from mimic_jax.config.training import TrainingConfig
 from mimic_jax.envs import Env, make_env
@@ -69,7 +69,8 @@ def _distill(args: Distill, env: Env, line: str) -> None:
         with folder.working() as work:
             teacher = teacher or _trained_in(work, args.seed, env, training)
             key = jax.random.key(args.seed)
-            done = distill_teacher(key, env, teacher, args.goal, learner, training, progress=True)
+            with journal.kept_in(work / ".journal"):
+                done = distill_teacher(key, env, teacher, args.goal, learner, training, True)
             done.save(work, seed=args.seed, command=line, overwrite=True)
     result = storage.read_document(folder.path / run.RESULT_FILE, "result")
     print(summary(Student.load(folder.path), result))

@@ -3,6 +3,9 @@
 For use under `jit` or `vmap`, call `rollout.compiled` directly.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import numpy as np
 from jax import Array
@@ -10,6 +13,7 @@ from jax import Array
 from mimic_jax.envs import Env, GymnaxEnv
 from mimic_jax.errors import MimicError
 from mimic_jax.hardware import on_accelerator
+from mimic_jax.journal import Record, recalled
 from mimic_jax.policy import Player, Policy
 from mimic_jax.rollout import compiled, hosted
 from mimic_jax.rollout.records import Episodes, Transitions, invalid_actions
@@ -21,6 +25,10 @@ def collect(key: Array, env: Env, player: Player, streams: int, steps: int) -> T
     """`streams` independent runs of `steps` consecutive transitions, each from a reset."""
     if streams < 1 or steps < 1:
         raise MimicError(f"Streams and steps must be at least 1, not {streams} and {steps}.")
+    return _journalled(Transitions, _collect, key, env, player, streams, steps)
+
+
+def _collect(key: Array, env: Env, player: Player, streams: int, steps: int) -> Transitions:
     if isinstance(env, GymnaxEnv):
         transitions = jax.device_get(compiled.collect(key, env, player, streams, steps))
     else:
@@ -39,6 +47,10 @@ def play(key: Array, env: Env, player: Player, episodes: int, first: int = 0) ->
     """Whole episodes, numbered from `first`. One key and number always mean one start state."""
     if episodes < 1:
         raise MimicError(f"The number of episodes must be at least 1, not {episodes}.")
+    return _journalled(Episodes, _play, key, env, player, episodes, first)
+
+
+def _play(key: Array, env: Env, player: Player, episodes: int, first: int) -> Episodes:
     if not isinstance(env, GymnaxEnv):
         return hosted.play(key, env, player, np.arange(first, first + episodes))
     # A fixed width compiles once, whatever the number of episodes.
@@ -57,6 +69,12 @@ def play_each(
 
     A population is a Policy whose `apply` is given each row's member, in place of its step.
     """
+    return _journalled(Episodes, _play_each, key, env, population, members, episodes, first)
+
+
+def _play_each(
+    key: Array, env: Env, population: Policy, members: int, episodes: int, first: int
+) -> Episodes:
     numbers = np.arange(first, first + episodes, dtype=np.int32)
     if isinstance(env, GymnaxEnv):
         parts = [compiled.play_each(key, env, population, members, numbers, _width())]
@@ -65,6 +83,12 @@ def play_each(
         who = np.arange(members).repeat(episodes)
         played = hosted.play(key, env, population, np.tile(numbers, members), who)
     return Episodes(*(field.reshape(members, episodes) for field in played))
+
+
+def _journalled(
+    kind: type[Record], play: Callable[..., Record], key: Array, env: Env, *more: Any
+) -> Record:
+    return recalled(kind, lambda: play(key, env, *more), key, *more)
 
 
 def _width() -> int:

@@ -13,7 +13,7 @@ _HOMES = {
     "linear_fit": "splits:",
     "links": "links",
     "merge_alike": "merge:",
-    "predict": "routing:",
+    "predict": "bulk:",
     "prune": "pruning:",
     "record_rows": "leaves:",
     "refit": "grow:",

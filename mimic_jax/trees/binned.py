@@ -8,10 +8,9 @@ from mimic_jax.trees.blocks import spread_rows
 from mimic_jax.trees.edit import midpoint
 from mimic_jax.trees.linear import inverse_or_zero
 from mimic_jax.trees.segments import sort_floats
-from mimic_jax.trees.splits import first_best
+from mimic_jax.trees.splits import first_best, left_sums
 
 _CUTS, _QUANTILE_ROWS = 32, 64
-_CHUNK = 512
 
 
 def binned_variance(x: Array, y: Array, weights: Array, min_rows: Array) -> tuple[Array, Array]:
@@ -23,7 +22,7 @@ def binned_variance(x: Array, y: Array, weights: Array, min_rows: Array) -> tupl
     totals = addends.sum(1)[:, None, None]
 
     def gains_at(values: Array, edges: Array) -> Array:
-        left = _left_sums(values, edges, addends)
+        left = left_sums(values, edges, live, addends)
         right = totals - left
         gap = left[2:] * inverse_or_zero(left[1:2]) - right[2:] * inverse_or_zero(right[1:2])
         share = jnp.maximum(right[1], 0) * inverse_or_zero(totals[1])
@@ -57,22 +56,3 @@ def binned_variance(x: Array, y: Array, weights: Array, min_rows: Array) -> tupl
     lower = values.max(where=live & (values <= at), initial=-jnp.inf)
     upper = values.min(where=live & (values > at), initial=jnp.inf)
     return gain.at[best].set(most), edge.at[best].set(midpoint(lower, upper))
-
-
-def _left_sums(x: Array, edges: Array, addends: Array) -> Array:
-    """[addends, features, cuts], summed over the rows at or below each edge."""
-    size = min(_CHUNK, len(x))
-    extra = -len(x) % size
-    x, addends = jnp.pad(x, ((0, extra), (0, 0))), jnp.pad(addends, ((0, 0), (0, extra)))
-    used = jnp.max(jnp.where(addends[0] > 0, jnp.arange(len(x)), 0)) + 1
-
-    def add(chunk: Array, sums: Array) -> Array:
-        rows = jax.lax.dynamic_slice_in_dim(x, chunk * size, size)
-        part = jax.lax.dynamic_slice_in_dim(addends, chunk * size, size, 1)
-        left = (rows[..., None] <= edges[None]).astype(x.dtype).reshape(size, -1)
-        return sums + jnp.matmul(part, left, precision="highest")
-
-    sums = jax.lax.fori_loop(
-        0, -(-used // size), add, jnp.zeros((len(addends), edges.size), x.dtype)
-    )
-    return sums.reshape(-1, *edges.shape)

@@ -1,5 +1,7 @@
 """Small linear algebra on sums of products, batched along the last axis."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -15,9 +17,11 @@ def sweep(products: Array, n_inputs: int) -> Array:
     earlier ones already explain to within rounding gets the coefficient 0, so constant,
     duplicated and collinear features are harmless.
     """
-    index = jnp.arange(n_inputs)
+    batch, index = products.shape[2:], jnp.arange(n_inputs)
+    # One long last axis vectorises three times better than several short ones.
+    products = products.reshape(*products.shape[:2], math.prod(batch))
     floor = 100 * jnp.finfo(products.dtype).eps * products[index, index]
-    is_row = jnp.expand_dims(index, range(1, products.ndim))
+    is_row = index[:, None, None]
 
     def eliminate(i: Array, matrix: Array) -> Array:
         pivot = matrix[i, i]
@@ -25,7 +29,8 @@ def sweep(products: Array, n_inputs: int) -> Array:
         row = matrix[i] * jnp.where(usable, 1 / jnp.where(usable, pivot, 1), 0)[None]
         return jnp.where(is_row == i, row[None], matrix - matrix[:, i][:, None] * row[None])
 
-    return jax.lax.fori_loop(0, n_inputs, eliminate, products)[:, n_inputs:]
+    solved = jax.lax.fori_loop(0, n_inputs, eliminate, products)[:, n_inputs:]
+    return solved.reshape(*solved.shape[:2], *batch)
 
 
 def solve_ridge(products: Array, ridge: Array | float) -> Array:

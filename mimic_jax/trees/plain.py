@@ -3,6 +3,8 @@
 Observations are [rows, features]. They are rounded to float32, and subnormal numbers count as 0.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -54,13 +56,20 @@ def outputs(trees: Tree, observations: ArrayLike) -> np.ndarray:
 
 def apply_head(values: np.ndarray, head: Head, spaces: Spaces) -> np.ndarray:
     """The actions for outputs [..., actions]. Outputs that are not finite give -1 or NaN."""
-    finite = np.isfinite(values)
+    return head_function(head, spaces)(values)
+
+
+def head_function(head: Head, spaces: Spaces) -> Callable[[np.ndarray], np.ndarray]:
     if head in DISCRETE_HEADS:
-        return np.where(finite.all(-1), values.argmax(-1), -1)
+        return lambda values: np.where(np.isfinite(values).all(-1), values.argmax(-1), -1)
     low, high = as_float32(spaces.action_low), as_float32(spaces.action_high)
-    if head == "tanh":
-        values = (high + low) / 2 + (high - low) / 2 * np.tanh(values)
-    return np.where(finite, np.clip(values, low, high), np.nan)
+    frame = ((high + low) / 2, (high - low) / 2) if head == "tanh" else None
+
+    def bounded(values: np.ndarray) -> np.ndarray:
+        squashed = frame[0] + frame[1] * np.tanh(values) if frame else values
+        return np.where(np.isfinite(values), np.minimum(np.maximum(squashed, low), high), np.nan)
+
+    return bounded
 
 
 def act(trees: Tree, head: Head, spaces: Spaces, observations: ArrayLike) -> np.ndarray:

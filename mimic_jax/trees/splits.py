@@ -1,11 +1,14 @@
 """Score one node's splits by how well linear models fit its two children."""
 
 from collections.abc import Callable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from mimic_jax.hardware import on_accelerator
 from mimic_jax.trees.blocks import spread_rows
 from mimic_jax.trees.edit import midpoint
 from mimic_jax.trees.linear import inverse_or_zero, solve_ridge
@@ -18,7 +21,7 @@ Each result has one entry a feature. The gain is the fall in the weighted sum of
 and minus infinity where no cut leaves `min_rows` rows of positive weight on each side.
 """
 
-_QUANTILE_ROWS = 256
+_QUANTILE_ROWS, _CHUNK = 256, 512
 # A child's sums are differences of float32 sums, so scoring needs more ridge than fitting does.
 _RIDGE = 1e-4
 
@@ -32,10 +35,10 @@ def first_best(gains: Array) -> Array:
 def standardise(values: Array, weights: Array) -> tuple[Array, Array]:
     """Columns with weighted mean 0 and deviation 1 (or all 0), and their deviations."""
     live = weights[:, None] > 0
-    share = weights[:, None] * inverse_or_zero(weights.sum())
+    share = weights[None] * inverse_or_zero(weights.sum())
     offsets = jnp.where(live, values - values[live.argmax()][None], 0)
-    offsets = jnp.where(live, offsets - (share * offsets).sum(0, keepdims=True), 0)
-    scale = jnp.sqrt((share * offsets**2).sum(0))
+    offsets = jnp.where(live, offsets - _dot(share, offsets), 0)
+    scale = jnp.sqrt(_dot(share, offsets**2)[0])
     return offsets * inverse_or_zero(scale)[None], scale
 
 
@@ -61,10 +64,8 @@ def linear_fit(
     residuals = targets - _dot(solve_ridge(totals, _RIDGE).T, inputs)
 
     edges = _quantile_edges(x, live, bins)
-    goes_left = (x.T[:, None] <= edges[..., None]) & live[None, None]
-    products = _side_products(inputs, residuals, weights, goes_left)
+    n_left, products = _side_products(x, edges, live, weights, inputs, residuals)
     models = solve_ridge(products, _RIDGE)
-    n_left = goes_left.sum(-1)
     allowed = jnp.minimum(n_left, live.sum() - n_left) >= jnp.maximum(min_rows, 1)
     gains = jnp.where(allowed, (models * products[:, n_inputs:]).sum((0, 1, 2)), -jnp.inf)
 
@@ -91,16 +92,53 @@ def _quantile_edges(x: Array, live: Array, bins: int) -> Array:
     return jnp.minimum(edges, jnp.where(live[:, None] & (x < top), x, -jnp.inf).max(0)[:, None])
 
 
-def _side_products(inputs: Array, residuals: Array, weights: Array, goes_left: Array) -> Array:
-    """Sums of products [inputs, inputs + outputs, side, features, cuts], by one matmul."""
+def _side_products(
+    x: Array, edges: Array, live: Array, weights: Array, inputs: Array, residuals: Array
+) -> tuple[Array, Array]:
+    """Rows on the left [features, cuts], and sums of products [inputs, columns, side, ...]."""
     columns = jnp.concatenate([inputs, residuals])
     first, second = np.triu_indices(len(inputs), m=len(columns))
     place = np.zeros((len(columns), len(columns)), int)
     place[first, second] = place[second, first] = np.arange(len(first))
-    by_row = (inputs * weights[None])[first] * columns[second]
-    left = jnp.einsum("mr,fcr->mfc", by_row, goes_left.astype(by_row.dtype), precision="highest")
-    right = by_row.sum(1)[:, None, None] - left
-    return jnp.stack([left, right], 1)[place[: len(inputs)]]
+    # The first input is 1 in every live row, so one more product, unweighted, counts them.
+    weighted = jnp.concatenate([inputs * weights[None], inputs[:1]])
+    first, second = np.append(first, len(inputs)), np.append(second, 0)
+    # One more cut, with every row on its left, gives the totals.
+    edges = jnp.pad(edges, ((0, 0), (0, 1)), constant_values=jnp.inf)
+    sums = left_sums(x, edges, live, (weighted, columns), lambda a: a[0][first] * a[1][second])
+    left, totals = sums[..., :-1], sums[..., -1:]
+    return left[-1], jnp.stack([left, totals - left], 1)[place[: len(inputs)]]
+
+
+def left_sums(
+    x: Array,
+    edges: Array,
+    live: Array,
+    by_row: Any,
+    addends_of: Callable[[Any], Array] = jnp.asarray,
+) -> Array:
+    """[addends, features, cuts], summed by matmul over the rows at or below each edge.
+
+    `addends_of` is given `by_row` [..., rows] a chunk at a time, up to the last `live` row.
+    """
+    size = len(x) if on_accelerator() else min(_CHUNK, len(x))
+    extra = -len(x) % size
+    x = jnp.pad(x, ((0, extra), (0, 0)))
+    by_row = jax.tree.map(lambda rows: jnp.pad(rows, ((0, 0), (0, extra))), by_row)
+
+    def sums_in(chunk: Array | int) -> Array:
+        rows = jax.lax.dynamic_slice_in_dim(x, chunk * size, size)
+        part = jax.tree.map(
+            lambda a: jax.lax.dynamic_slice_in_dim(a, chunk * size, size, 1), by_row
+        )
+        left = (rows[..., None] <= edges[None]).astype(x.dtype).reshape(size, -1)
+        return _dot(addends_of(part), left).reshape(-1, *edges.shape)
+
+    if size == len(x):
+        return sums_in(0)
+    chunks = jnp.where(live, jnp.arange(len(live)), 0).max() // size + 1
+    nothing = jnp.zeros_like(jax.eval_shape(sums_in, 0))
+    return jax.lax.fori_loop(0, chunks, lambda chunk, sums: sums + sums_in(chunk), nothing)
 
 
 def _cheapest_cut(values: Array, cost_of_left: Array, live: Array, min_rows: Array) -> Array:

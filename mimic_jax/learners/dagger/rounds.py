@@ -15,11 +15,12 @@ from jax import Array
 from mimic_jax.budget import Budget
 from mimic_jax.config.dagger import DAggerConfig
 from mimic_jax.errors import MimicError
+from mimic_jax.journal import recalled
 from mimic_jax.learners.choosing import Bench, Candidate
 from mimic_jax.learners.dagger.falls import fall_weights
 from mimic_jax.learners.dagger.jitter import WHILE_FAILING, jittered
 from mimic_jax.learners.dagger.labels import Batch, Form, label, to_student
-from mimic_jax.learners.dagger.update import State, init, refit_leaves, update
+from mimic_jax.learners.dagger.update import State, add, fitted, init, refit_leaves
 from mimic_jax.policy import Mixture, Policy
 from mimic_jax.rollout import Transitions
 from mimic_jax.student import Student
@@ -80,15 +81,15 @@ class Rounds:
             fresh = not settled and number % config.regrow_period == 0
             if fresh:
                 emphasis = next(emphases)
-            grow_to, before = size if fresh and grows else None, state
+            grow_to, before = size if fresh and grows else None, add(state, batch, config.memory)
             forms = [self.form]
             if self.also_upright and self.form.oblique and fresh and size > 1:
                 forms.insert(0, self.form._replace(oblique=False))
             for form in forms:
-                state = update(
-                    before, batch, config, form, grow_to, emphasis, self.split_score, anchor
-                )
-                self.dataset = state.dataset
+                how = config, form, grow_to, emphasis, self.split_score, anchor
+                fit = functools.partial(fitted, before, *how)
+                tree = recalled(Tree, fit, size, number, form.oblique, batch.targets, before.tree)
+                state, self.dataset = before._replace(tree=jax.device_put(tree)), before.dataset
                 tried.append(bench.enter(self._student(_Fit(state.tree, emphasis)), size, number))
                 yield (driver := tried[-1])
             if number + 1 == config.rounds or self.budget.left < 2 * len(batch.weights):
@@ -151,15 +152,15 @@ class Rounds:
             return batch
         return batch._replace(weights=jax.device_put(weights.reshape(len(rows)).astype(np.float32)))
 
-    def _student(self, fitted: _Fit) -> Student:
-        tree, (x, _, weights, _), form = fitted.tree, self.dataset, self.form
+    def _student(self, fit: _Fit) -> Student:
+        tree, (x, _, weights, _), form = fit.tree, self.dataset, self.form
         if int(tree.n_nodes) > 1:
             alike = same_choice if form.head == "logits" else _same_actions(form.link)
             tree = merge_alike(tree, x, weights, alike)
         student = to_student(tree, self.teacher.spaces, form.head, self.config.digits == "few")
         # A refit records ranges afresh, and with many features they would fill the memory.
-        lean = fitted.tree._replace(low=self._blank.tree.low, high=self._blank.tree.high)
-        self._fits[student] = fitted._replace(tree=lean)
+        lean = fit.tree._replace(low=self._blank.tree.low, high=self._blank.tree.high)
+        self._fits[student] = fit._replace(tree=lean)
         return student
 
 

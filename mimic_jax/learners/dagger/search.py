@@ -50,6 +50,7 @@ def learn(
     *,
     max_leaves: int | None = None,
     target_return: float | None = None,
+    smallest: int = 1,
     limits: TreeLimits | None = None,
     max_env_steps: float | None = None,
     row_weights: RowWeights | None = None,
@@ -59,7 +60,8 @@ def learn(
 ) -> Learned:
     """With `max_leaves` alone, the best tree of at most that size; else the smallest that passes.
 
-    `Bench` states the standard. When no tree meets it, the best one found is returned.
+    `Bench` states the standard. When no tree meets it, the best one found is returned. The search
+    starts at the size `smallest`, and a greater one ends it sooner.
     The chosen tree then drops terms for as long as it plays as well, unless the trees are wanted
     `as_starts` for tuning. Then they keep their terms, and come in more shapes.
     """
@@ -70,6 +72,8 @@ def learn(
         raise MimicError(f"DAgger needs {least} steps or more in {env.name}.")
     searching = max_leaves is None or target_return is not None
     largest = max_leaves or config.largest
+    if not 1 <= smallest <= largest:
+        raise MimicError(f"smallest must be from 1 to {largest}, not {smallest}.")
     # Under a tight budget, gathering gets half of it; the search expects to try a few sizes.
     share = budget.left / 2 / (config.rounds * (2 if searching else 1))
     bench_key, key = jax.random.split(key)
@@ -102,7 +106,8 @@ def learn(
 
     with bar:
         if searching:
-            passed = smallest_passing(lambda n: _try_size(run(n), bench, n == largest), largest)
+            sizes = largest, smallest
+            passed = smallest_passing(lambda n: _try_size(run(n), bench, n == largest), *sizes)
         else:
             passed, _ = None, list(run(largest))
         chosen = passed or bench.best(candidates)
@@ -116,9 +121,11 @@ def learn(
     )
 
 
-def smallest_passing(attempt: Callable[[int], Candidate | None], largest: int) -> Candidate | None:
+def smallest_passing(
+    attempt: Callable[[int], Candidate | None], largest: int, smallest: int = 1
+) -> Candidate | None:
     """Double the size until one passes, then halve the gap below it until that is a quarter."""
-    failed, size = 0, 1
+    failed, size = smallest - 1, smallest
     while (passed := attempt(size)) is None:
         if size == largest:
             return None

@@ -15,7 +15,7 @@ from mimic_jax.learners.dagger.labels import Batch, Form
 from mimic_jax.spaces import Spaces
 from mimic_jax.trees.examine import MAX_FEATURES
 from mimic_jax.trees.grow import fit, refit
-from mimic_jax.trees.routing import predict
+from mimic_jax.trees.routing import predict_few
 from mimic_jax.trees.sparse import Sparsity
 from mimic_jax.trees.splits import SplitScore
 from mimic_jax.trees.structure import Tree
@@ -64,7 +64,19 @@ def update(
     A row counts for its weight times its stakes to the power `emphasis`. The leaves stay near
     an `anchor`, as `config.caution` says.
     """
-    state = _add(state, batch, config.memory)
+    state = add(state, batch, config.memory)
+    return state._replace(tree=fitted(state, config, form, grow_to, emphasis, split_score, anchor))
+
+
+def fitted(
+    state: State,
+    config: DAggerConfig,
+    form: Form,
+    grow_to: ArrayLike | None,
+    emphasis: ArrayLike,
+    split_score: SplitScore | None,
+    anchor: Tree | None,
+) -> Tree:
     if grow_to is not None:
         tree = fit(
             state.dataset.observations,
@@ -84,8 +96,7 @@ def update(
             capacity=state.tree.max_leaves,
         )
         state = state._replace(tree=tree)
-    tree = refit_leaves(state.tree, state.dataset, config, form, emphasis, anchor)
-    return state._replace(tree=tree)
+    return refit_leaves(state.tree, state.dataset, config, form, emphasis, anchor)
 
 
 def refit_leaves(
@@ -110,7 +121,7 @@ def refit_leaves(
 
 
 @jax.jit
-def _add(state: State, batch: Batch, memory: Array) -> State:
+def add(state: State, batch: Batch, memory: Array) -> State:
     size, dataset = len(batch.weights), state.dataset
     start = state.n_batches % (len(dataset.weights) // size) * size
     dataset = jax.tree.map(
@@ -127,7 +138,7 @@ def _blend(anchor: Tree, dataset: Batch, share: Array, form: Form) -> Array:
 
 
 def _as_targets(tree: Tree, x: Array, form: Form) -> Array:
-    outputs = predict(tree, x)
+    outputs = predict_few(tree, x)
     return form.link.mean(outputs) if form.link else outputs
 
 

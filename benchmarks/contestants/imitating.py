@@ -1,0 +1,51 @@
+"""imitating.py WHO ENV TEACHER TARGET SEED: from a teacher's file to a tree that reaches TARGET.
+
+Both read the teacher through mimic_jax, may make a tree of any size, and stop on episodes of their
+own. The tree is then judged on Gymnasium's reset seeds 0 to 99, and that time is excused.
+"""
+
+import functools
+import sys
+import time
+from pathlib import Path
+
+import jax
+import numpy as np
+from timing import report
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from judging import judge
+
+import mimic_jax as mj
+
+LEAVES, SCREEN, CONFIRM = 64, 8, 64
+
+
+def ours(env_id, path, target, seed):
+    env = mj.make_env(env_id)
+    config = mj.DAggerConfig(term_price=0.0, screen_episodes=SCREEN)
+    size = {"smallest": LEAVES, "max_leaves": LEAVES}
+    key, teacher = jax.random.key(seed), mj.load_teacher(path, env)
+    student = mj.dagger.learn(key, env, teacher, config, target_return=target, **size).student
+    return lambda observation, _: student.act(observation), student.leaves
+
+
+def scikit_learn(env_id, path, target, seed):
+    import sklearn_dagger
+
+    env = mj.make_env(f"gymnasium:{env_id}", workers=1)
+    act = functools.partial(jax.jit(mj.Policy.act), mj.load_teacher(path, env))
+    shape = mj.dagger.round_shape(env, mj.DAggerConfig())
+    for tree, _ in sklearn_dagger.rounds(env_id, act, None, *shape, seed):
+        play = functools.partial(sklearn_dagger.mean_return, env_id, tree)
+        if play(SCREEN) >= target and play(CONFIRM) >= target:
+            return sklearn_dagger.as_policy(env_id, tree), tree.get_n_leaves()
+
+
+if __name__ == "__main__":
+    who, env_id, path, target, seed = sys.argv[1:]
+    act, leaves = globals()[who](env_id, path, float(target), int(seed))
+    start = time.perf_counter()
+    mean = judge(env_id, lambda observation, step: act(np.float32(observation), step), 100)
+    report(excused=time.perf_counter() - start, quality=mean, leaves=leaves, reached=True)
