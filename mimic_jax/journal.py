@@ -61,6 +61,11 @@ def kept_in(folder: Path) -> Iterator[None]:
         _OPEN.reset(token)
 
 
+def close() -> None:
+    """Compute every later step afresh."""
+    _OPEN.set(None)
+
+
 def recalled(kind: type[Record], compute: Callable[[], Record], *inputs: Any) -> Record:
     """`compute()`, which gives a `kind`, a named tuple of arrays; or what it gave before."""
     journal = _OPEN.get()

@@ -1,4 +1,4 @@
-"""Atomic writes, and JSON documents that state their kind and format version."""
+"""Atomic writes, bounded reads, and JSON documents that state their kind and format version."""
 
 import dataclasses
 import hashlib
@@ -6,6 +6,7 @@ import json
 import math
 import operator
 import os
+import tomllib
 import uuid
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from mimic_jax.errors import MimicError
 from mimic_jax.spaces import Spaces
 
 FORMAT_VERSION = 1
-MAX_DOCUMENT_BYTES = 256 * 2**20
+MAX_DOCUMENT_BYTES, MAX_TEXT_BYTES, MAX_TOML_BYTES = 256 * 2**20, 64 * 2**20, 2**20
 
 
 def write_atomic(path: Path, content: str | bytes) -> None:
@@ -32,6 +33,29 @@ def write_atomic(path: Path, content: str | bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise MimicError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def read_bounded(path: Path, limit: int = MAX_TEXT_BYTES) -> bytes:
+    try:
+        with path.open("rb") as file:
+            # A pipe or a device states no size.
+            too_big = os.fstat(file.fileno()).st_size > limit
+            content = b"" if too_big else file.read(limit + 1)
+    except OSError as error:
+        raise MimicError(f"Cannot read {path}: {error.strerror}.") from error
+    if too_big or len(content) > limit:
+        raise MimicError(f"{path} is over the limit of {limit >> 20} MiB.")
+    return content
+
+
+def read_toml(path: Path, limit: int = MAX_TOML_BYTES) -> dict[str, Any]:
+    content = read_bounded(path, limit)
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise MimicError(f"Cannot read {path}: save it as UTF-8, which TOML requires.") from error
+    except (ValueError, RecursionError) as error:
+        raise MimicError(f"Cannot read {path} as TOML: {str(error).rstrip('.')}.") from error
 
 
 def digest(path: Path) -> str:
@@ -54,12 +78,9 @@ def write_document(path: Path, kind: str, body: dict[str, Any], indent: int | No
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
     """The body that `write_document` was given."""
+    content = read_bounded(path, MAX_DOCUMENT_BYTES)
     try:
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise MimicError(f"it is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise MimicError(f"Cannot read {path}: {error.strerror}.") from error
+        document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise MimicError(f"Cannot read {path} as JSON: {error}.") from error
     if not isinstance(document, dict) or document.pop("kind", None) != kind:

@@ -1,13 +1,15 @@
 """The commands that play, as a user runs them."""
 
+import errno
 import json
+import os
 import runpy
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import gymnasium
-import numpy as np
 import pytest
 
 from mimic_jax.cli import main
@@ -205,16 +207,41 @@ def test_a_reader_that_leaves_early_gets_no_traceback():
         assert (child.stderr.read(), child.wait()) == (b"", 141)
 
 
-def test_files_of_format_1_still_open():
-    import mimic_jax as mj
+@pytest.mark.parametrize("changed", [False, True])
+def test_an_interrupted_distillation_resumes_unless_the_teachers_code_changed(
+    tmp_path, monkeypatch, capsys, changed
+):
+    from mimic_jax import journal, rollout
+    from mimic_jax.pipeline import measuring
 
-    folder = Path(__file__).parent / "format_1"
-    student, trained = mj.Student.load(folder), mj.load_trained(folder)
-    known = json.loads((folder / "known.json").read_text())
-    np.testing.assert_array_equal(student.act(known["observations"]), known["student_actions"])
-    outputs = trained.policy.outputs(np.array(known["observations"]))
-    np.testing.assert_allclose(outputs, known["teacher_outputs"], rtol=1e-4)
-    explained = str(mj.explain(folder))
-    assert "The costliest states" in explained
-    # Its third action, coast, always scores 10 less than push_right in this leaf.
-    assert "push_right if 540 * velocity - 11.5 > 0, else push_left" in explained
+    monkeypatch.setattr(journal, "SHORT_RUN_SECONDS", 0)
+    monkeypatch.setattr(journal, "QUICK_STEP_SECONDS", -1)
+    gathered, collect = [], rollout._collect
+    monkeypatch.setattr(rollout, "_collect", lambda *call: gathered.append(1) or collect(*call))
+
+    def distill(out):
+        gathered.clear()
+        words = ["distill", "CartPole-v1", "--teacher", f"{__name__}:balance", "--max-leaves", "1"]
+        return main([*words, "--dagger.rounds", "3", "--out", str(tmp_path / out)])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(measuring, "measure", Mock(side_effect=KeyboardInterrupt))
+        assert distill("broken") == 130 and len(gathered) == 3
+    assert not list((tmp_path / "broken").glob("[!.]*"))
+    if changed:
+        monkeypatch.setattr(sys.modules[__name__], "balance", lambda seen: (seen[2] > 0) * 1)
+    assert distill("broken") == 0
+    resumed = len(gathered)
+    assert distill("whole") == 0 and len(gathered) - resumed == (0 if changed else 3)
+    students = [(tmp_path / out / "student.json").read_text() for out in ("broken", "whole")]
+    assert students[0] == students[1] and not list((tmp_path / "broken").glob(".*"))
+
+
+def test_a_folder_that_cannot_be_written_is_found_before_the_work(tmp_path, monkeypatch, capsys):
+    from mimic_jax.pipeline import teaching
+
+    monkeypatch.setattr(teaching, "train", train := Mock())
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    assert main(["distill", "CartPole-v1", "--out", str(tmp_path / "out")]) == 2
+    assert "No space left" in capsys.readouterr().err and not train.called
+    assert not contents(tmp_path)

@@ -1,6 +1,8 @@
 """Functions, Flax modules and policies as teachers, and their TOML descriptions."""
 
 import dataclasses
+import os
+import subprocess
 import sys
 
 import jax
@@ -321,3 +323,16 @@ def test_bad_sources(agent_module, source, toml, message):
     (agent_module.parent / "a.toml").write_text(toml)
     with pytest.raises(MimicError, match=message):
         load_teacher(source, noise_env())
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs to choose its cores")
+def test_a_python_teacher_labels_many_rows_on_one_core():
+    code = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import jax, numpy as np, mimic_jax as mj
+teacher = mj.load_teacher(lambda seen: int(seen[2] > 0), mj.make_env("gymnasium:CartPole-v1"))
+x = np.random.default_rng(0).normal(size=(3, 7001, 4))
+assert (jax.jit(jax.vmap(teacher.act))(x) == (x[..., 2] > 0)).all()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)

@@ -31,6 +31,17 @@ def test_a_saved_student_acts_the_same(head, per_action, tmp_path):
     np.testing.assert_array_equal(loaded.act(x[7]), loaded.act(x)[7])
 
 
+@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize("per_action", [False, True])
+def test_one_observation_gets_the_action_that_it_gets_among_many(head, per_action):
+    student = random_student(3, 12, head=head, oblique=0.5, per_action=per_action, centres=True)
+    tree, rng = student.each_tree()[0], np.random.default_rng(0)
+    x = rng.uniform(tree.low[0], tree.high[0], (300, 4))
+    for row, node in enumerate(np.flatnonzero(tree.is_inner)):
+        x[row, tree.feature[node]], x[row + 50, 1] = tree.threshold[node], (1e-40, 3e38)[row % 2]
+    np.testing.assert_array_equal([student.act(row) for row in x], student.act(x), strict=True)
+
+
 def test_parameters_are_the_numbers_that_are_not_zero():
     student = built(
         split("x", 0.5, leaf((1, 0, 2), (0, 0, 0)), leaf((0, 0, 0), (0, 3, 0)), slant=2)

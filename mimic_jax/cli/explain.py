@@ -79,12 +79,12 @@ class Explain:
 def _read(path: Path) -> Any:
     import numpy as np
 
+    content = storage.read_bounded(path, _MOST_BYTES)
     try:
-        if path.stat().st_size > _MOST_BYTES:
-            raise ValueError(f"it is over the limit of {_MOST_BYTES >> 20} MiB")
         if path.suffix.lower() == ".npy":
+            # Mapped, as the header may claim any shape.
             return np.load(path, mmap_mode="r", allow_pickle=False)
-        return _numbers(path.read_text("utf-8-sig"))
+        return _numbers(content.decode("utf-8-sig"))
     except OSError as error:
         raise MimicError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, EOFError) as error:

@@ -3,7 +3,6 @@
 import copy
 import importlib
 import os
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,10 @@ from mimic_jax.experiments import grid
 from mimic_jax.experiments.cells import Study
 from mimic_jax.experiments.jobs import module_named
 from mimic_jax.experiments.settings import changed, check_keys, names_of
-from mimic_jax.teachers.files import read_bounded
+from mimic_jax.storage import read_toml
 
 PRESETS = {"lmut-paper": "paper", "robustness": "robust", "dagger-poster": "poster"}
 """Each package has a `plan` module, with the settings FULL and QUICK and the function `study`."""
-_MAX_TOML_BYTES = 2**20
 
 
 def plan(
@@ -60,11 +58,7 @@ def _read(path: Path, trust_code: bool) -> dict[str, Any]:
     if not path.exists():
         hint = did_you_mean(path.name, PRESETS) or f" The presets are {', '.join(PRESETS)}."
         raise MimicError(f"{path} is neither a preset nor a file.{hint}")
-    content = read_bounded(path, _MAX_TOML_BYTES)
-    try:
-        keys = tomllib.loads(content.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise MimicError(f"Cannot read {path} as TOML: {str(error).rstrip('.')}.") from error
+    keys = read_toml(path)
     for text in _texts([keys.get(name) for name in ("envs", "teachers", "measures")]):
         if not trust_code and module_named(text):
             raise MimicError(

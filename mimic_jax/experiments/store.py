@@ -9,7 +9,7 @@ from typing import Any
 
 from mimic_jax import storage
 from mimic_jax.errors import MimicError
-from mimic_jax.experiments.cells import File, Job, Result
+from mimic_jax.experiments.cells import File, Job, Result, digest_of
 from mimic_jax.experiments.working import Outcome
 
 MANIFEST, RESULTS, TABLES = "sweep.json", "results.csv", "tables.md"
@@ -45,6 +45,8 @@ class Store:
             body = storage.read_document(folder / _DOCUMENT, "cell")
             files = {name: File.at(folder / name) for name in body["files"]}
             intact = {name: file.digest for name, file in files.items()} == body["files"]
+            checksum = digest_of(body["values"])
+            intact &= body.get("checksum", checksum) == checksum
             return Result(job.identity, body["values"], files) if intact else None
         except (MimicError, KeyError, TypeError):
             return None
@@ -62,6 +64,7 @@ class Store:
             "settings": job.settings,
             "inputs": {name: file.digest for name, file in job.inputs.items()},
             "values": outcome.values,
+            "checksum": digest_of(outcome.values),
             "files": {name: file.digest for name, file in files.items()},
             "seconds": outcome.seconds,
             "ran_on": outcome.details,
@@ -72,13 +75,13 @@ class Store:
 
     def is_published(self, stamp: str) -> bool:
         """Whether the tables and plots of exactly these results are there."""
-        manifest = storage.read_document(self.path / MANIFEST, "sweep")
-        files = manifest.get("files", [])
-        return manifest.get("stamp") == stamp and all((self.path / f).is_file() for f in files)
+        published, files = self._manifest()
+        present = all((self.path / name).is_file() for name in (TABLES, *files))
+        return published == stamp and present
 
     def publish(self, stamp: str, files: Mapping[str, str | bytes]) -> None:
         """Replace the tables and plots."""
-        earlier = storage.read_document(self.path / MANIFEST, "sweep").get("files", [])
+        _, earlier = self._manifest()
         self._write_manifest(stamp=None, files=sorted({*earlier, *files}))
         for name, content in files.items():
             storage.write_atomic(self.path / name, content)
@@ -90,7 +93,7 @@ class Store:
 
     def _claim(self) -> None:
         if (self.path / MANIFEST).exists():
-            storage.read_document(self.path / MANIFEST, "sweep")
+            self._manifest()
             return
         for name in (RESULTS, TABLES, *_FOLDERS):
             if (self.path / name).exists():
@@ -98,6 +101,15 @@ class Store:
                     f"{self.path} holds {name}, which no sweep wrote. Choose another --out."
                 )
         self._write_manifest(stamp=None, files=[])
+
+    def _manifest(self) -> tuple[Any, list[str]]:
+        body = storage.read_document(self.path / MANIFEST, "sweep")
+        files = body.get("files")
+        if not isinstance(files, list) or not all(isinstance(name, str) for name in files):
+            raise MimicError(
+                f"{self.path / MANIFEST} is damaged: its files must be a list of names."
+            )
+        return body.get("stamp"), files
 
     def _write_manifest(self, **body: Any) -> None:
         storage.write_document(self.path / MANIFEST, "sweep", body)

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 from jax import Array
 
+from mimic_jax import journal
 from mimic_jax.budget import Budget
 from mimic_jax.config.distill import DistillConfig, Learner
 from mimic_jax.config.lmut import LMUTConfig
@@ -137,6 +138,8 @@ def distill_teacher(
     learned, learner, notes = learning.learn(
         learn_key, env, teacher, config, learner, for_learning, progress
     )
+    # Whatever a resumed run took over, what it reports is played anew.
+    journal.close()
     config = config.replace(episodes=config.episodes or measuring.default_episodes(env))
     budget = Budget(env, left - learned.env_steps)
     measured = measuring.measure(

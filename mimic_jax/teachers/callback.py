@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -18,6 +19,9 @@ from mimic_jax.errors import MimicError, summary
 from mimic_jax.teachers.native import Form
 from mimic_jax.teachers.reading import Reading
 
+# JAX has a callback's inputs copied by another thread once they reach 100 KiB. Where every thread
+# is in a callback, as on one core or in a sweep, it waits for ever.
+_BLOCK_BYTES = 96 * 2**10
 # Not a context variable, as XLA may call back on a thread of its own.
 _listeners: list[list[BaseException]] = []
 
@@ -53,8 +57,23 @@ class HostCall:
     origin: str
 
     def __call__(self, _: None, inputs: Array) -> Array:
-        result = jax.ShapeDtypeStruct((len(inputs), self.reading.width), np.float32)
-        return jax.pure_callback(self._from_jax, result, inputs, vmap_method="expand_dims")
+        call = jax.custom_batching.custom_vmap(self._in_blocks)
+
+        @call.def_vmap
+        def as_more_rows(size: int, _: Any, stacked: Array) -> tuple[Array, bool]:
+            values = call(stacked.reshape(-1, stacked.shape[-1]))
+            return values.reshape(size, -1, self.reading.width), True
+
+        return call(inputs)
+
+    def _in_blocks(self, inputs: Array) -> Array:
+        count = max(-(-inputs.size * inputs.dtype.itemsize // _BLOCK_BYTES), 1)
+        size = max(len(inputs) // count, 1)
+        result = jax.ShapeDtypeStruct((size, self.reading.width), np.float32)
+        padded = jnp.pad(inputs, ((0, -len(inputs) % size), (0, 0)), "edge")
+        blocks = padded.reshape(-1, size, inputs.shape[1])
+        values = jax.lax.map(lambda block: jax.pure_callback(self._from_jax, result, block), blocks)
+        return values.reshape(-1, self.reading.width)[: len(inputs)]
 
     def run(self, rows: np.ndarray) -> tuple[np.ndarray, MimicError | None]:
         """The values, NaN where the teacher failed, and the first failure."""
@@ -82,7 +101,7 @@ class HostCall:
         return self.reading.take(self.function(observations), rows, np)
 
     def _from_jax(self, inputs: Array) -> np.ndarray:
-        rows = np.asarray(inputs).reshape(-1, inputs.shape[-1])
+        rows = np.asarray(inputs)
         failure: BaseException | None
         try:
             # Callers may retry after NaN, and that must not undo a Ctrl-C.
@@ -96,7 +115,7 @@ class HostCall:
         # What the teacher makes of NaN is only the echo of an earlier fault.
         if failure is not None and np.isfinite(rows).all():
             _report(failure)
-        return values.reshape(*inputs.shape[:-1], self.reading.width)
+        return values
 
     def _failure(self, given: str, error: BaseException) -> MimicError:
         failure = MimicError(f"{self.origin} failed on {given}: {summary(error)}.")

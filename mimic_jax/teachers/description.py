@@ -2,15 +2,14 @@
 
 import dataclasses
 import math
-import tomllib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
 from mimic_jax.config.base import Settings, setting
 from mimic_jax.errors import MimicError
-from mimic_jax.teachers.files import read_bounded
+from mimic_jax.storage import MAX_TEXT_BYTES, read_toml
 from mimic_jax.teachers.inputs import Normalisation
 
 Gives = Literal["q_values", "logits", "actions"]
@@ -61,9 +60,8 @@ class Description(Settings):
     @classmethod
     def read(cls, path: Path) -> Self:
         """Paths in the file are relative to it."""
-        content = read_bounded(path)
+        keys = read_toml(path, MAX_TEXT_BYTES)
         try:
-            keys: dict[str, Any] = tomllib.loads(content.decode("utf-8-sig"))
             described = cls().replace(**keys)
         except (ValueError, TypeError, RecursionError) as error:
             raise MimicError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error

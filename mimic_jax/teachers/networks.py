@@ -1,5 +1,6 @@
 """The Flax network of the built-in teachers, and the policy that averages several of them."""
 
+import functools
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -8,6 +9,9 @@ import jax.numpy as jnp
 from jax import Array
 
 from mimic_jax.teachers.scaling import Units
+
+# A TPU would round to bfloat16, which is coarser than the gaps between Q-values.
+_Dense = functools.partial(nn.Dense, precision="highest")
 
 
 class MLP(nn.Module):
@@ -18,8 +22,8 @@ class MLP(nn.Module):
     @nn.compact
     def __call__(self, x: Array) -> Array:
         for size in self.sizes[:-1]:
-            x = nn.relu(nn.Dense(size, kernel_init=nn.initializers.lecun_uniform())(x))
-        return nn.Dense(self.sizes[-1], kernel_init=nn.initializers.zeros)(x)
+            x = nn.relu(_Dense(size, kernel_init=nn.initializers.lecun_uniform())(x))
+        return _Dense(self.sizes[-1], kernel_init=nn.initializers.zeros)(x)
 
 
 class Network(NamedTuple):

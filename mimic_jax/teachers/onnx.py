@@ -12,9 +12,9 @@ import numpy as np
 from mimic_jax.envs import Env
 from mimic_jax.errors import MimicError, import_extra, summary
 from mimic_jax.policy import Policy
+from mimic_jax.storage import read_bounded
 from mimic_jax.teachers.callables import Callee, wrap
 from mimic_jax.teachers.description import Description
-from mimic_jax.teachers.files import read_bounded
 from mimic_jax.teachers.native import Form
 from mimic_jax.teachers.preparing import described_preparation, flat_space, prepared_space
 

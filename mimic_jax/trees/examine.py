@@ -14,7 +14,7 @@ from mimic_jax.trees.linear import inverse_or_zero
 from mimic_jax.trees.links import Link
 from mimic_jax.trees.newton import newton_blocks
 from mimic_jax.trees.routing import predict_at
-from mimic_jax.trees.splits import SplitScore, first_best, linear_fit, standardise
+from mimic_jax.trees.splits import SplitScore, first_best, linear_fit, standardise, weighted_mean
 from mimic_jax.trees.structure import Tree
 
 MAX_FEATURES = 32
@@ -65,6 +65,8 @@ def examine(
     model = empty(1, len(terms), y.shape[1], dtype=x.dtype)
     if link:
         model = newton_blocks(model, inputs, y, one_block(weights), link, ridge, NEWTON_STEPS)
+    elif not len(terms):
+        model = model._replace(intercept=weighted_mean(y, weights))
     else:
         model = fit_blocks(model, inputs, y, one_block(weights), ridge)
     outputs = predict_at(model, jnp.zeros(len(x), jnp.int32), inputs)
@@ -79,7 +81,7 @@ def examine(
     if score is linear_fit:
         score = functools.partial(linear_fit, regressors=inputs)
         features = _shortlist(x, y, weights, recipe.split_features)
-    gains, thresholds = score(x[:, features], *rows)
+    gains, thresholds = score(x if len(features) == x.shape[1] else x[:, features], *rows)
     best = first_best(gains)
     cut = Cut(gains[best], features[best], thresholds[best], jnp.int32(0), jnp.zeros((), x.dtype))
     if recipe.oblique and len(features) > 1:
@@ -88,7 +90,7 @@ def examine(
         cut = _slanted(cut, partners, x, rows, score)
 
     rounding = 1e-6 * weights.sum() * (standardise(y, weights)[1] ** 2).sum()
-    inexact = (weights * (errors**2).mean(-1)).sum() >= max_err * weights.sum()
+    inexact = weighted_mean(errors**2, weights).mean() >= max_err
     worthwhile = (cut.gain > rounding) & (rounding > 0) & inexact
     return model._replace(terms=terms[None]), cut._replace(gain=jnp.where(worthwhile, cut.gain, 0))
 

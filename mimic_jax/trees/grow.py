@@ -49,7 +49,7 @@ def fit(
     split_features: Sequence[int] | None = None,
     leaf_features: Sequence[int] | None = None,
     split_score: SplitScore | None = None,
-    split_rows: int = 4096,
+    split_rows: int | None = None,
     capacity: int | None = None,
 ) -> Tree:
     """Fit a tree to `x` [rows, features] and `y` [rows] or [rows, outputs].
@@ -67,7 +67,8 @@ def fit(
         split_features, leaf_features: The columns that splits and leaves may use. By default all.
         split_score: By default `linear_fit` or `binned_variance`, to suit the leaves.
         split_rows: A node's split and, if it is split, its model come from at most this many of
-            its rows, evenly spaced. Leaves are fitted to all of theirs.
+            its rows, evenly spaced: by default 4,096, and twice that for constant leaves. Leaves
+            are fitted to all of theirs.
         capacity: The most leaves that the arrays can hold. Given this, `max_leaves` may be
             traced, and changing it does not recompile.
     """
@@ -79,7 +80,7 @@ def fit(
         _capacity(max_leaves, capacity),
         split_score or (linear_fit if terms else binned_variance),
         link,
-        min(split_rows, len(xs)),
+        min(split_rows or (4096 if terms else 8192), len(xs)),
         _columns("split_features", split_features, xs),
         terms,
         oblique,

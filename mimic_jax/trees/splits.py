@@ -32,13 +32,17 @@ def first_best(gains: Array) -> Array:
     return (gains >= best - 1e-5 * jnp.abs(best)).argmax(-1)
 
 
+def weighted_mean(values: Array, weights: Array) -> Array:
+    """[1, columns]. XLA sums down a few columns far more slowly than it multiplies matrices."""
+    return _dot(weights[None] * inverse_or_zero(weights.sum()), values)
+
+
 def standardise(values: Array, weights: Array) -> tuple[Array, Array]:
     """Columns with weighted mean 0 and deviation 1 (or all 0), and their deviations."""
     live = weights[:, None] > 0
-    share = weights[None] * inverse_or_zero(weights.sum())
     offsets = jnp.where(live, values - values[live.argmax()][None], 0)
-    offsets = jnp.where(live, offsets - _dot(share, offsets), 0)
-    scale = jnp.sqrt(_dot(share, offsets**2)[0])
+    offsets = jnp.where(live, offsets - weighted_mean(offsets, weights), 0)
+    scale = jnp.sqrt(weighted_mean(offsets**2, weights)[0])
     return offsets * inverse_or_zero(scale)[None], scale
 
 

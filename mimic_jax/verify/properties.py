@@ -4,7 +4,6 @@ import dataclasses
 import math
 import numbers
 import os
-import tomllib
 import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mimic_jax.errors import MimicError, did_you_mean
+from mimic_jax.storage import read_toml
 from mimic_jax.student import Student
 from mimic_jax.trees.plain import LARGEST, as_float32
 
@@ -77,7 +77,9 @@ def read_properties(
     student: Student,
 ) -> list[Property]:
     """`source` is a TOML file, its content as a dict, a list of properties or one property."""
-    entries: Any = _read_toml(Path(source)) if isinstance(source, str | os.PathLike) else source
+    entries: Any = (
+        read_toml(Path(source), MAX_BYTES) if isinstance(source, str | os.PathLike) else source
+    )
     if isinstance(entries, Mapping) and (headed := {"property", "properties"} & entries.keys()):
         if entries.keys() != {"property"}:
             stray = next(iter(entries.keys() - headed), "properties")
@@ -105,21 +107,6 @@ def seen_box(student: Student) -> Box:
     trees = student.trees
     visited = trees.visits[:, 0] >= min(trees.visits[:, 0].max(), 1)
     return Box(trees.low[visited, 0].min(0), trees.high[visited, 0].max(0))
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except OSError as error:
-        raise MimicError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise MimicError(f"Cannot read {path}: save it as UTF-8, which TOML requires.") from error
-    except (ValueError, RecursionError) as error:
-        raise MimicError(f"Cannot read {path} as TOML: {error}.") from error
 
 
 def _property(name: str, entry: Any, student: Student) -> Property:

@@ -1,6 +1,7 @@
 """DAgger's learning step: add a labelled batch to the dataset and refit. Pure."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import jax
@@ -27,6 +28,8 @@ MAX_DATASET_NUMBERS = 2**26
 LEAST_REMEMBERED = 0.12
 """It does so too once its weight has faded below this."""
 SPLIT_ROWS = 2048
+MANY_TERMS = 3500
+"""In a tree with room for more, the price of a term grows with the root of their number."""
 
 
 class State(NamedTuple):
@@ -87,7 +90,7 @@ def fitted(
             ridge=config.ridge,
             link=form.link,
             # Asks for nothing, but shares its compiled code with the refit below.
-            sparsity=Sparsity(0.0) if form.leaf_features else None,
+            sparsity=Sparsity(_price(state.tree, 0.0)) if form.leaf_features else None,
             oblique=form.oblique,
             split_features=form.split_features,
             leaf_features=form.leaf_features,
@@ -115,9 +118,17 @@ def refit_leaves(
         _weigh(tree, dataset, emphasis, form, config.outliers),
         ridge=config.ridge,
         link=form.link,
-        sparsity=Sparsity(config.term_price, form.max_terms) if form.leaf_features else None,
+        sparsity=Sparsity(_price(tree, config.term_price), form.max_terms)
+        if form.leaf_features
+        else None,
         steps=steps,
     )
+
+
+@jax.jit
+def _price(tree: Tree, price: ArrayLike) -> Array:
+    terms = tree.n_leaves * math.prod(tree.slopes.shape[1:])
+    return price * jnp.maximum(terms / MANY_TERMS, 1) ** 0.5
 
 
 @jax.jit

@@ -35,7 +35,7 @@ class _Stage(NamedTuple):
 
 
 _COMPILED = (_Stage(9, 0.5), _Stage(4, 0.27), _Stage(2, 0.13, True), _Stage(1, 0.1, True))
-_HOSTED = (_Stage(3, 0.3), _Stage(1, 0.2), _Stage(1, 0.25, True), _Stage(1, 0.25, True))
+_HOSTED = (_Stage(3, 0.25), _Stage(1, 0.25), _Stage(1, 0.25, True), _Stage(1, 0.25, True))
 
 
 class Tuned(NamedTuple):
@@ -124,6 +124,9 @@ def tune(
                 student = evolution.genome.student_at(evolution.point, rounded)
                 latest[bench.enter(student, student.leaves, number)] = evolution
             entered += latest
+            if number == 1 and not compiled:
+                # So few generations may set the best start back, before they take it further.
+                latest[first] = field[0]
 
     by_size = {
         size: bench.best([c for c in entered if c.student.leaves == size])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mimic_jax.errors import MimicError, import_extra, summary
-from mimic_jax.teachers.files import MAX_TEXT_BYTES
+from mimic_jax.storage import MAX_TEXT_BYTES
 
 MAX_WEIGHT_BYTES = 512 * 2**20
 

@@ -16,7 +16,7 @@ import gymnasium
 import numpy as np
 
 from mimic_jax.errors import MimicError, summary
-from mimic_jax.teachers.files import read_bounded
+from mimic_jax.storage import read_bounded
 from mimic_jax.teachers.inputs import Normalisation
 
 _ALLOWED = re.compile(

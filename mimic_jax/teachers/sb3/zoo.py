@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mimic_jax.errors import MimicError, import_extra, summary
-from mimic_jax.teachers.files import read_bounded
+from mimic_jax.storage import read_bounded
 
 _STATISTICS_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")
 _OFF = ("", "false", "null", "none", "~", "0")
