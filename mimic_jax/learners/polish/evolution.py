@@ -1,7 +1,5 @@
 """CMA-ES on one student: each generation's members meet the same, fresh start states."""
 
-import math
-
 import cmaes
 import jax
 import numpy as np
@@ -20,7 +18,9 @@ _FULL_COVARIANCE = 200
 _COMPILED_EPISODES = 32
 _HOSTED_GENERATION_STEPS = 24_000
 _FLAT_GENERATIONS = 3
-_MOST_TRIALS, _TRIAL_MEMBERS, _TRIAL_EPISODES = 5, 8, 4
+# None is shorter: a tree that the least change topples needs long steps to leave that edge.
+_TRIAL_STEPS = (1 / 3, 1.0, 3.0, 9.0, 27.0, 81.0)
+_TRIAL_MEMBERS, _TRIAL_EPISODES = 8, 4
 
 
 class Evolution:
@@ -66,7 +66,7 @@ class Evolution:
 
 
 def telling_step(key: Array, budget: Budget, genome: Genome, loss: float) -> float:
-    """The least power of 3 at which a typical mutation costs `loss` in return.
+    """The shortest trial step at which a typical mutation costs `loss` in return, or else 1.
 
     Shorter steps change too little to learn from and longer ones wreck the tree. CMA-ES would take
     more generations to find that out than a simulator affords.
@@ -74,23 +74,16 @@ def telling_step(key: Array, budget: Budget, genome: Genome, loss: float) -> flo
     rng = np.random.default_rng(jax.random.key_data(key).tolist())
     directions = rng.normal(size=(_TRIAL_MEMBERS, len(genome))) / max(len(genome), 1) ** 0.5
     directions[0] = 0
-
-    def tells(step: float) -> bool:
+    for step in _TRIAL_STEPS:
+        if budget.left < _TRIAL_MEMBERS * _TRIAL_EPISODES * budget.env.max_steps:
+            break
         population = population_of(genome, step * directions)
         played = rollout.play_each(key, budget.env, population, _TRIAL_MEMBERS, _TRIAL_EPISODES)
         budget.used += int(played.lengths.sum())
         unchanged, *mutated = played.returns.mean(1)
-        return unchanged - np.median(mutated) >= loss
-
-    step, too_short, telling = 1.0, 0.0, math.inf
-    for _ in range(_MOST_TRIALS):
-        if budget.left < _TRIAL_MEMBERS * _TRIAL_EPISODES * budget.env.max_steps:
-            break
-        telling, too_short = (step, too_short) if tells(step) else (telling, step)
-        if too_short and telling < math.inf:
-            break
-        step = step * 3 if too_short else step / 3
-    return telling if telling < math.inf else 1.0
+        if unchanged - np.median(mutated) >= loss:
+            return step
+    return 1.0
 
 
 def population_of(genome: Genome, points: np.ndarray) -> Policy:
