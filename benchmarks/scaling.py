@@ -8,7 +8,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import tyro
 from contestants.timing import report, timed
 from judging import print_header, print_row, run_process

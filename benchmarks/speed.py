@@ -67,7 +67,10 @@ class Contest:
                     words = (env, "--reward-target", target, "--seed", seed, "--out", folder)
                     run = run_command("train", *words, **cache)
                     teacher = json.loads(Path(folder, "teacher.json").read_text())
-                return run | {"quality": teacher["validation"]["mean"]}
+                return run | {
+                    "quality": teacher["validation"]["mean"],
+                    "reached": teacher["reached_target"],
+                }
 
             own = self._whole(f"train-{env}", ours, seeds)
             for peer in ("stable_baselines3", "sbx"):
@@ -108,6 +111,8 @@ class Contest:
         """Whole processes. The first seed runs twice: cold, which fills the cache, then warm."""
         cold = self._kept(name, "cold", work=lambda: run(seeds[0], self.warm))
         warm = [self._kept(name, s, work=functools.partial(run, s, self.warm)) for s in seeds]
+        if missed := [seed for seed, run in zip(seeds, warm, strict=True) if not run["reached"]]:
+            print(f"{name}: we fell short of the target with the seeds {missed}.")
         return _middle(warm) | {"cold": _seconds(cold)}
 
     def _peers_runs(self, own, seeds, script, *words):

@@ -23,6 +23,8 @@ from judging import (
     zoo_agent,
 )
 
+import mimic_jax as mj
+
 # Agent, environment, leaves.
 MIMIC = [
     ("sac/Pendulum", "Pendulum-v1", 16),
@@ -60,7 +62,12 @@ def judged_run(out, table, agent, env, leaves, seed):
     # Reporting changes no student and the judge follows, so only the dearest run pays for it.
     words += () if (agent, leaves, seed) == TIMED else ("--episodes", 2)
     run = distill(folder, env, *words, *FLAGS.get(table, ()))
-    return run | {"judged": judge_folder(folder, env, episodes_for(env))}
+    run["judged"] = run["one_leaf"] = judge_folder(folder, env, episodes_for(env))
+    if table == "return" and run["leaves"] > 1:
+        act = mj.Student.load(folder / "sizes" / "1.json").act
+        work = functools.partial(judge, env, lambda seen, _: act(seen), episodes_for(env))
+        run["one_leaf"] = remembered(folder / "one-leaf.json", work)
+    return run
 
 
 def worst_late_iterate(run):
@@ -78,7 +85,7 @@ def print_runs(out, table, rows, seeds):
     for agent, env, leaves in rows:
         runs = [judged_run(out, table, agent, env, leaves, seed) for seed in seeds]
         if table == "return":
-            extra = f"{median(run['trade_off'][0]['return']['mean'] for run in runs):.1f}"
+            extra = f"{median(run['one_leaf'] for run in runs):.1f}"
         elif runs[0]["teacher_return"]["mean"] > 0:
             extra = f"{min(map(worst_late_iterate, runs)):.0%}"
         else:
@@ -98,8 +105,6 @@ def print_runs(out, table, rows, seeds):
 def teacher_and_peer(agent, env_id, leaves, seed):
     import jax
     import sklearn_dagger
-
-    import mimic_jax as mj
 
     env, config = mj.make_env(f"gymnasium:{env_id}", workers=1), mj.DAggerConfig()
     act = functools.partial(jax.jit(mj.Policy.act), mj.load_teacher(zoo_agent(agent), env))

@@ -27,15 +27,15 @@ _MOST_BYTES_A_SECOND = 2**23
 class _Journal:
     def __init__(self, folder: Path) -> None:
         self._folder, self._opened = folder, time.monotonic()
-        self._witness: str | None = None
+        self._witnesses: dict[str, str] = {}
 
     def recall(self, kind: Any, compute: Callable[[], Record], inputs: Any) -> Record:
-        if self._witness is None:
-            # The first step is the teacher's play, and is always done. If that comes out
-            # differently, as after a change to the user's code, no earlier entry is found.
-            self._witness = _digest(first := compute())
+        if kind.__name__ not in self._witnesses:
+            # The first step of each kind is always done. If one comes out differently, as after
+            # a change to the user's code or the device, no earlier entry is found.
+            self._witnesses[kind.__name__] = _digest(first := compute())
             return first
-        path = self._folder / _digest((self._witness, kind.__name__, inputs))
+        path = self._folder / _digest((self._witnesses, kind.__name__, inputs))
         with contextlib.suppress(OSError, safetensors.SafetensorError, TypeError):
             return kind(**safetensors.numpy.load(path.read_bytes()))
         started = time.monotonic()

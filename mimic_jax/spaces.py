@@ -42,6 +42,11 @@ class Spaces:
         return len(self.action_names)
 
     @property
+    def one_hot(self) -> bool:
+        """Whether the observation is one of several states, with a feature for each."""
+        return self.observation_shape == () and self.n_features > 1
+
+    @property
     def discrete(self) -> bool:
         return not self.action_low
 

@@ -229,10 +229,10 @@ def test_an_interrupted_distillation_resumes_unless_the_teachers_code_changed(
         assert distill("broken") == 130 and len(gathered) == 3
     assert not list((tmp_path / "broken").glob("[!.]*"))
     if changed:
-        monkeypatch.setattr(sys.modules[__name__], "balance", lambda seen: (seen[2] > 0) * 1)
+        monkeypatch.setattr(sys.modules[__name__], "balance", lambda x: (x[2] + 0.4 * x[3] > 0) * 1)
     assert distill("broken") == 0
     resumed = len(gathered)
-    assert distill("whole") == 0 and len(gathered) - resumed == (0 if changed else 3)
+    assert distill("whole") == 0 and len(gathered) - resumed == (0 if changed else 2)
     students = [(tmp_path / out / "student.json").read_text() for out in ("broken", "whole")]
     assert students[0] == students[1] and not list((tmp_path / "broken").glob(".*"))
 

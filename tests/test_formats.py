@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import mimic_jax as mj
+from mimic_jax.experiments.cells import digest_of
 
 FOLDER = Path(__file__).parent / "format_1"
 
@@ -32,3 +33,14 @@ def test_a_sweep_is_still_finished_and_gives_its_tables_again(tmp_path):
     mj.sweep(FOLDER / "sweep.toml", out)
     assert (out / "results.csv").read_text() == (FOLDER / "sweep/results.csv").read_text()
     assert [mj.Student.load(cell).leaves for cell in (out / "cells").iterdir()] == [1, 1]
+
+
+def test_a_cell_whose_values_were_altered_is_run_again(tmp_path):
+    out = shutil.copytree(FOLDER / "sweep", tmp_path / "sweep")
+    for path, change in zip(out.glob("cells/*/cell.json"), (0, 1), strict=True):
+        cell = json.loads(path.read_text())
+        cell["checksum"] = digest_of(cell["values"])
+        cell["values"]["leaves"] += change
+        path.write_text(json.dumps(cell))
+    listing = mj.sweep(FOLDER / "sweep.toml", out, dry_run=True)
+    assert sorted(row["status"] for row in listing.rows) == ["done", "to do"]

@@ -1,6 +1,7 @@
 """The student: its file, its size and its rounding."""
 
 import json
+import pickle
 import random
 
 import numpy as np
@@ -40,6 +41,7 @@ def test_one_observation_gets_the_action_that_it_gets_among_many(head, per_actio
     for row, node in enumerate(np.flatnonzero(tree.is_inner)):
         x[row, tree.feature[node]], x[row + 50, 1] = tree.threshold[node], (1e-40, 3e38)[row % 2]
     np.testing.assert_array_equal([student.act(row) for row in x], student.act(x), strict=True)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(student)).act(x[0]), student.act(x[0]))
 
 
 def test_parameters_are_the_numbers_that_are_not_zero():

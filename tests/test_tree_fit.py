@@ -57,6 +57,20 @@ def test_binned_scores_find_the_cuts_of_a_staircase(distort):
     np.testing.assert_allclose(trees.predict(tree, x), y, atol=1e-3)
 
 
+@pytest.mark.parametrize("rare", [0, 1])
+def test_binned_scores_find_a_rare_flag_and_a_thin_tail(rare):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        x, _, _ = sample(rng.integers(1000))
+        x[:, 1] = 1 - rare
+        x[rng.choice(ROWS, 2, replace=False), 1] = rare
+        tail = np.argsort(np.argsort(x[:, 2] * (2 * rare - 1))) >= ROWS - 5
+        for marked in (x[:, 1] == rare, tail):
+            y = marked[:, None] * np.ones(2, np.float32)
+            tree = fit(x, y, max_leaves=2, leaves="constant")
+            np.testing.assert_allclose(trees.predict(tree, x), y, atol=1e-5)
+
+
 def test_many_rows_are_shared_out_and_predicted_as_few_are():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(20_001, 64)).astype(np.float32)

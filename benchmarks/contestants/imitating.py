@@ -1,7 +1,8 @@
 """imitating.py WHO ENV TEACHER TARGET SEED: from a teacher's file to a tree that reaches TARGET.
 
-Both read the teacher through mimic_jax, may make a tree of any size, and stop on episodes of their
-own. The tree is then judged on Gymnasium's reset seeds 0 to 99, and that time is excused.
+Both read the teacher through mimic_jax, and stop on episodes of their own. Size does not count:
+ours has 64 dense leaves, and scikit-learn's grows in full. The tree is then judged on Gymnasium's
+reset seeds 0 to 99, and that time is excused.
 """
 
 import functools
@@ -27,8 +28,8 @@ def ours(env_id, path, target, seed):
     config = mj.DAggerConfig(term_price=0.0, screen_episodes=SCREEN)
     size = {"smallest": LEAVES, "max_leaves": LEAVES}
     key, teacher = jax.random.key(seed), mj.load_teacher(path, env)
-    student = mj.dagger.learn(key, env, teacher, config, target_return=target, **size).student
-    return lambda observation, _: student.act(observation), student.leaves
+    student, met, *_ = mj.dagger.learn(key, env, teacher, config, target_return=target, **size)
+    return lambda observation, _: student.act(observation), student.leaves, met
 
 
 def scikit_learn(env_id, path, target, seed):
@@ -40,12 +41,12 @@ def scikit_learn(env_id, path, target, seed):
     for tree, _ in sklearn_dagger.rounds(env_id, act, None, *shape, seed):
         play = functools.partial(sklearn_dagger.mean_return, env_id, tree)
         if play(SCREEN) >= target and play(CONFIRM) >= target:
-            return sklearn_dagger.as_policy(env_id, tree), tree.get_n_leaves()
+            return sklearn_dagger.as_policy(env_id, tree), tree.get_n_leaves(), True
 
 
 if __name__ == "__main__":
     who, env_id, path, target, seed = sys.argv[1:]
-    act, leaves = globals()[who](env_id, path, float(target), int(seed))
+    act, leaves, reached = globals()[who](env_id, path, float(target), int(seed))
     start = time.perf_counter()
     mean = judge(env_id, lambda observation, step: act(np.float32(observation), step), 100)
-    report(excused=time.perf_counter() - start, quality=mean, leaves=leaves, reached=True)
+    report(excused=time.perf_counter() - start, quality=mean, leaves=leaves, reached=reached)

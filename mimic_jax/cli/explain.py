@@ -82,7 +82,7 @@ def _read(path: Path) -> Any:
     content = storage.read_bounded(path, _MOST_BYTES)
     try:
         if path.suffix.lower() == ".npy":
-            # Mapped, as the header may claim any shape.
+            # Now known to be small, but mapped, as the header may claim any shape.
             return np.load(path, mmap_mode="r", allow_pickle=False)
         return _numbers(content.decode("utf-8-sig"))
     except OSError as error:

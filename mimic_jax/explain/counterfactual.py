@@ -53,7 +53,7 @@ def smallest_change(student: Student, observation: ArrayLike, by: float = 0.1) -
     if not 0 < by <= 1:
         raise MimicError(f"'by' is a share of the action's range, above 0 and up to 1, not {by}.")
     search = _Search(student, states.as_row(student, observation), by)
-    return search.among_states() if states.is_one_hot(student) else search.among_cells()
+    return search.among_states() if student.spaces.one_hot else search.among_cells()
 
 
 def _just_above(threshold: np.ndarray) -> float:

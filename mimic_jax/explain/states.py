@@ -36,7 +36,7 @@ def as_row(student: Student, observation: ArrayLike | Mapping[str, float]) -> np
         if missing := [name for i, name in enumerate(spaces.feature_names) if i not in given]:
             raise MimicError(f"The observation has no value for {missing[0]!r}.")
         observation = [given[i] for i in range(spaces.n_features)]
-    elif is_one_hot(student) and np.size(observation) == 1:
+    elif student.spaces.one_hot and np.size(observation) == 1:
         state = np.ravel(observation)[0]
         if state not in range(spaces.n_features):
             raise MimicError(f"The states are 0 to {spaces.n_features - 1}, not {state}.")
@@ -65,10 +65,6 @@ def index_in(names: Sequence[str], wanted: str | int, kind: str) -> int:
     if isinstance(wanted, int | np.integer) and 0 <= wanted < len(names):
         return int(wanted)
     raise MimicError(f"There is no {kind} {wanted!r}.{did_you_mean(str(wanted), names)}")
-
-
-def is_one_hot(student: Student) -> bool:
-    return student.spaces.observation_shape == () and student.spaces.n_features > 1
 
 
 def is_image(student: Student) -> bool:

@@ -64,7 +64,7 @@ def to_python(student: Student) -> str:
         if spaces.discrete
         else "The action, as one float for each of ACTION_NAMES.",
         body="\n".join(lines),
-        one_hot=_ONE_HOT if spaces.observation_shape == () and spaces.n_features > 1 else "",
+        one_hot=_ONE_HOT if spaces.one_hot else "",
     )
 
 

@@ -64,7 +64,7 @@ def gather(
     measured = influence(student, rows)
     found = disagreements(student, teacher, rows, seen.steps)
     comparison, noise, gaps = None, {}, {}
-    if states.is_one_hot(student):
+    if student.spaces.one_hot:
         gaps = dict.fromkeys(("comparison", "noise"), "Each observation is one of a set of states.")
     else:
         if student.spaces.n_features > 1:

@@ -62,7 +62,7 @@ class HostCall:
         @call.def_vmap
         def as_more_rows(size: int, _: Any, stacked: Array) -> tuple[Array, bool]:
             values = call(stacked.reshape(-1, stacked.shape[-1]))
-            return values.reshape(size, -1, self.reading.width), True
+            return values.reshape(size, stacked.shape[1], self.reading.width), True
 
         return call(inputs)
 

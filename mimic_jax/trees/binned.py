@@ -2,15 +2,18 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from mimic_jax.trees.blocks import spread_rows
 from mimic_jax.trees.edit import midpoint
 from mimic_jax.trees.linear import inverse_or_zero
-from mimic_jax.trees.segments import sort_floats
-from mimic_jax.trees.splits import first_best, left_sums
+from mimic_jax.trees.splits import first_best, left_sums, quantile_edges
+from mimic_jax.trees.variance import variance_gains
 
-_CUTS, _QUANTILE_ROWS = 32, 64
+# In 256ths, and closer in the tails, where a few rows can hold much of the variance.
+_QUANTILES = np.array([1, 2, 4, *range(8, 249, 10), 252, 254, 255, 256])
+_CUTS = len(_QUANTILES)
 
 
 def binned_variance(x: Array, y: Array, weights: Array, min_rows: Array) -> tuple[Array, Array]:
@@ -24,14 +27,10 @@ def binned_variance(x: Array, y: Array, weights: Array, min_rows: Array) -> tupl
     def gains_at(values: Array, edges: Array) -> Array:
         left = left_sums(values, edges, live, addends)
         right = totals - left
-        gap = left[2:] * inverse_or_zero(left[1:2]) - right[2:] * inverse_or_zero(right[1:2])
-        share = jnp.maximum(right[1], 0) * inverse_or_zero(totals[1])
         allowed = jnp.minimum(left[0], right[0]) >= jnp.maximum(min_rows, 1)
-        return jnp.where(allowed, left[1] * share * (gap**2).sum(0), -jnp.inf)
+        return jnp.where(allowed, variance_gains(left[1:], right[1:]), -jnp.inf)
 
-    rows, real = spread_rows(live, _QUANTILE_ROWS)
-    ordered = sort_floats(jnp.where(real[None], x[rows].T, jnp.inf))
-    edges = ordered[:, real.sum() * jnp.arange(_CUTS) // _CUTS]
+    edges = quantile_edges(x, live, _QUANTILES, 256)
     gains = gains_at(x, edges)
     cut, features = first_best(gains), jnp.arange(x.shape[1])
     gain, edge = gains[features, cut], edges[features, cut]

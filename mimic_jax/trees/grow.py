@@ -18,6 +18,7 @@ from mimic_jax.trees.linear import RIDGE, inverse_or_zero
 from mimic_jax.trees.links import IDENTITY, Link
 from mimic_jax.trees.newton import newton_blocks
 from mimic_jax.trees.partition import Partition, divide, whole
+from mimic_jax.trees.routing import tested
 from mimic_jax.trees.rows import as_rows
 from mimic_jax.trees.sparse import Sparsity
 from mimic_jax.trees.splits import SplitScore, first_best, linear_fit
@@ -204,7 +205,7 @@ def _split_best(growth: _Growth, x: Array, weights: Array) -> _Growth:
     )
 
     def goes_left(rows: Array) -> Array:
-        return x[rows, cut.feature] + cut.slant * x[rows, cut.second_feature] <= cut.threshold
+        return tested(x[rows, cut.feature], cut.slant, x[rows, cut.second_feature]) <= cut.threshold
 
     parts = divide(parts, node, children, goes_left, weights)
     return _Growth(tree, parts, n_scored, cuts._replace(gain=cuts.gain.at[node].set(0)))

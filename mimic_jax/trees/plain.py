@@ -3,6 +3,7 @@
 Observations are [rows, features]. They are rounded to float32, and subnormal numbers count as 0.
 """
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -61,15 +62,18 @@ def apply_head(values: np.ndarray, head: Head, spaces: Spaces) -> np.ndarray:
 
 def head_function(head: Head, spaces: Spaces) -> Callable[[np.ndarray], np.ndarray]:
     if head in DISCRETE_HEADS:
-        return lambda values: np.where(np.isfinite(values).all(-1), values.argmax(-1), -1)
-    low, high = as_float32(spaces.action_low), as_float32(spaces.action_high)
-    frame = ((high + low) / 2, (high - low) / 2) if head == "tanh" else None
+        return _highest
+    bounds = as_float32(spaces.action_low), as_float32(spaces.action_high)
+    return functools.partial(_bounded, head == "tanh", *bounds)
 
-    def bounded(values: np.ndarray) -> np.ndarray:
-        squashed = frame[0] + frame[1] * np.tanh(values) if frame else values
-        return np.where(np.isfinite(values), np.minimum(np.maximum(squashed, low), high), np.nan)
 
-    return bounded
+def _highest(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values).all(-1), values.argmax(-1), -1)
+
+
+def _bounded(squash: bool, low: np.ndarray, high: np.ndarray, values: np.ndarray) -> np.ndarray:
+    actions = (high + low) / 2 + (high - low) / 2 * np.tanh(values) if squash else values
+    return np.where(np.isfinite(values), np.minimum(np.maximum(actions, low), high), np.nan)
 
 
 def act(trees: Tree, head: Head, spaces: Spaces, observations: ArrayLike) -> np.ndarray:

@@ -67,7 +67,7 @@ def linear_fit(
     # Children are fitted to what the parent leaves over, so their gain is no small difference.
     residuals = targets - _dot(solve_ridge(totals, _RIDGE).T, inputs)
 
-    edges = _quantile_edges(x, live, bins)
+    edges = quantile_edges(x, live, np.arange(1, bins), bins)
     n_left, products = _side_products(x, edges, live, weights, inputs, residuals)
     models = solve_ridge(products, _RIDGE)
     allowed = jnp.minimum(n_left, live.sum() - n_left) >= jnp.maximum(min_rows, 1)
@@ -87,11 +87,11 @@ def _dot(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, precision="highest")
 
 
-def _quantile_edges(x: Array, live: Array, bins: int) -> Array:
-    """[features, bins - 1] values, below each feature's greatest wherever it varies."""
+def quantile_edges(x: Array, live: Array, parts: np.ndarray, whole: int) -> Array:
+    """[features, parts] quantiles, below each feature's greatest wherever it varies."""
     rows, real = spread_rows(live, _QUANTILE_ROWS)
     ordered = sort_floats(jnp.where(real[None], x[rows].T, jnp.inf))
-    edges = ordered[:, jnp.maximum(real.sum() * jnp.arange(1, bins) // bins - 1, 0)]
+    edges = ordered[:, jnp.maximum(real.sum() * parts // whole - 1, 0)]
     top = jnp.where(live[:, None], x, -jnp.inf).max(0, keepdims=True)
     return jnp.minimum(edges, jnp.where(live[:, None] & (x < top), x, -jnp.inf).max(0)[:, None])
 

@@ -91,10 +91,8 @@ def _best_cuts(
         lower = values[order]
         upper = jnp.roll(lower, -1)
         left = scan_groups(jnp.add, addends[:, order], offset)
-        right = left[:, end - 1] - left
-        gap = left[1:] * inverse_or_zero(left[:1]) - right[1:] * inverse_or_zero(right[:1])
-        share = jnp.maximum(right[0], 0) * inverse_or_zero(left[0] + right[0])
-        gains = jnp.where(enough & (lower < upper), left[0] * share * (gap**2).sum(0), -jnp.inf)
+        gains = variance_gains(left, left[:, end - 1] - left)
+        gains = jnp.where(enough & (lower < upper), gains, -jnp.inf)
 
         best = jax.ops.segment_max(gains, group_at, n_groups)
         tied = jnp.where(_ties(gains, best[group_at]), place, len(x))
@@ -102,6 +100,13 @@ def _best_cuts(
         return best, jnp.where(best > -jnp.inf, midpoint(lower[cut], upper[cut]), 0)
 
     return _by_feature(best_cut, x.T, orders)
+
+
+def variance_gains(left: Array, right: Array) -> Array:
+    """From each side's sums [1 + outputs, ...] of weights, then of weighted targets."""
+    gap = left[1:] * inverse_or_zero(left[:1]) - right[1:] * inverse_or_zero(right[:1])
+    share = jnp.maximum(right[0], 0) * inverse_or_zero(left[0] + right[0])
+    return left[0] * share * (gap**2).sum(0)
 
 
 def _by_feature(function: Callable[..., Any], *columns: Array) -> Any:

@@ -19,7 +19,6 @@ from mimic_jax.verify.properties import (
     Property,
     Smooth,
     Steady,
-    is_one_hot,
     read_properties,
 )
 from mimic_jax.verify.ranges import Change, Range
@@ -83,7 +82,7 @@ def _decide(claim: Claim, stated: Property, seconds: float) -> Verdict:
 
 def _boxes(leaves: Leaves, box: Box) -> list[Box]:
     """Boxes that cover the observations in `box`."""
-    if is_one_hot(leaves.student):
+    if leaves.student.spaces.one_hot:
         states = np.eye(leaves.n_features, dtype=np.float32)
         return [Box(state, state) for state in states[box.holds(states)]]
     # A counterexample tells more where the tree has been, so that part is searched first.

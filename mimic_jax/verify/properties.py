@@ -98,10 +98,6 @@ def read_properties(
     return properties
 
 
-def is_one_hot(student: Student) -> bool:
-    return student.spaces.observation_shape == () and student.spaces.n_features > 1
-
-
 def seen_box(student: Student) -> Box:
     """The range of the training rows. A tree that saw none holds zeros, and is left out."""
     trees = student.trees
@@ -129,9 +125,9 @@ def _property(name: str, entry: Any, student: Student) -> Property:
         else:
             listed = _actions(value, kind, actions)
             claim = Among([i for i in range(len(actions)) if (i in listed) == (kind == "always")])
-    if is_one_hot(student) and kind == "max_jump":
+    if spaces.one_hot and kind == "max_jump":
         raise MimicError("max_jump has no meaning where the observation is one of several states.")
-    if is_one_hot(student) and not box.holds(np.eye(spaces.n_features)).any():
+    if spaces.one_hot and not box.holds(np.eye(spaces.n_features)).any():
         raise MimicError("the box is empty: the features are one-hot, and no state lies in it.")
     return Property(name, box, claim, assumption)
 

@@ -74,6 +74,8 @@ def learn(
     largest = max_leaves or config.largest
     if not 1 <= smallest <= largest:
         raise MimicError(f"smallest must be from 1 to {largest}, not {smallest}.")
+    if smallest > 1 and not searching:
+        raise MimicError("smallest is for the size search: give target_return, or no max_leaves.")
     # Under a tight budget, gathering gets half of it; the search expects to try a few sizes.
     share = budget.left / 2 / (config.rounds * (2 if searching else 1))
     bench_key, key = jax.random.split(key)

@@ -20,6 +20,7 @@ from mimic_jax.trees.routing import predict_few
 from mimic_jax.trees.sparse import Sparsity
 from mimic_jax.trees.splits import SplitScore
 from mimic_jax.trees.structure import Tree
+from mimic_jax.trees.variance import weighted_variance
 
 register_pytree(DAggerConfig)
 
@@ -94,7 +95,8 @@ def fitted(
             oblique=form.oblique,
             split_features=form.split_features,
             leaf_features=form.leaf_features,
-            split_score=split_score,
+            # The published methods grow ordinary regression trees, which try every midpoint.
+            split_score=split_score or (None if form.leaf_features else weighted_variance),
             split_rows=SPLIT_ROWS,
             capacity=state.tree.max_leaves,
         )
