@@ -18,7 +18,7 @@ from mimic_jax.learners.dagger.falls import fall_weights
 from mimic_jax.learners.dagger.jitter import jittered
 from mimic_jax.learners.dagger.rounds import _same_actions
 from mimic_jax.learners.dagger.search import smallest_passing
-from mimic_jax.learners.polish.evolution import population_of
+from mimic_jax.learners.polish.evolution import population_of, telling_step
 from mimic_jax.learners.polish.genome import Genome
 from mimic_jax.rollout import Episodes, Transitions
 from mimic_jax.trees import plain
@@ -166,6 +166,22 @@ def test_tuning_on_return_beats_a_biased_teacher():
     shares = tree.visits / tree.visits[0]
     np.testing.assert_allclose(shares[tree.is_leaf], reached[tree.is_leaf], atol=0.04)
     assert tree.visits[0] == QUICK.round_steps
+
+
+def test_halving_adds_an_allowed_split_and_changes_no_action(run):
+    one = run.trade_off[0].student
+    first, second = polish.halved(one, POINTS, [0, 1, 2])
+    (only,) = polish.halved(one, POINTS, [2])
+    assert (first.leaves, only.trees.feature[0, 0]) == (2, 2)
+    assert first.trees.feature[0, 0] != second.trees.feature[0, 0]
+    assert only.trees.visits[0, 1:3].tolist() == [1000, 1000]
+    np.testing.assert_allclose(first.act(POINTS), one.act(POINTS), atol=1e-6)
+
+
+def test_a_simulators_mutations_are_lengthened_until_they_cost_return(run):
+    genome = Genome(run.student, POINTS, 3)
+    steps = [telling_step(KEY, Budget(ENV), genome, loss) for loss in (1e-3, 15, 1e6)]
+    assert steps[0] == 1 / 3 and steps[1] > 1 and steps[2] == 1
 
 
 def test_tuning_keeps_a_start_that_it_cannot_beat(run):

@@ -80,13 +80,20 @@ def _tune(
     sample_key, tune_key = jax.random.split(jax.random.fold_in(key, 2**30))
     shape = sample_shape(env, learner, learned)
     seen = budget.sample(sample_key, Mixture(teacher, start.policy, 0.5, 0.0), shape)
+    observations, reshaped = seen.observations.reshape(-1, env.spaces.n_features), []
+    room = config.max_leaves or start.leaves
+    smaller = [student for student in (*learned.smaller, start) if student.leaves < room]
+    if smaller and isinstance(learner, DAggerConfig):
+        features = env.spaces.columns(config.split_features)
+        reshaped = polish.halved(smaller[-1], observations, features)
     tuned = polish.tune(
         tune_key,
         env,
         teacher,
         start,
-        seen.observations.reshape(-1, env.spaces.n_features),
+        observations,
         _other_starts(learned),
+        reshaped=reshaped,
         steps=config.tuning_steps,
         max_env_steps=budget.left - seen.steps.size,
         smallest=learned.met_standard is not None,

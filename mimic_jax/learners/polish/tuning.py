@@ -56,6 +56,7 @@ def tune(
     observations: np.ndarray,
     others: Sequence[Student] = (),
     *,
+    reshaped: Sequence[Student] = (),
     steps: int | None = None,
     max_env_steps: float | None = None,
     smallest: bool = False,
@@ -69,6 +70,7 @@ def tune(
     Args:
         observations: Typical states [rows, features], which set the size of mutations.
         others: Further starts, most promising first. A budget has room for only a few.
+        reshaped: Starts that are long shots, and so are tried only in gymnax.
         steps: Environment steps for evolution. `max_env_steps` bounds validation as well.
         smallest: Prefer the smallest student that meets `Bench`'s standard.
         sparse: Drop the terms that earn less than `PARAMETER_PRICE`.
@@ -80,7 +82,8 @@ def tune(
     price = PARAMETER_PRICE * sparse
     bench = Bench(bench_key, budget, teacher, target_return, None, budget.left / 100, price)
     starts = [start, *others][: stages[0].students // 2 + 1 if compiled else stages[0].students]
-    capacity = max(int(student.trees.n_nodes.max()) for student in starts)
+    reshaped = reshaped if compiled else ()
+    capacity = max(int(student.trees.n_nodes.max()) for student in (*starts, *reshaped))
     keys = (jax.random.fold_in(key, number) for number in itertools.count())
 
     unit = 1.0
@@ -107,6 +110,7 @@ def tune(
 
     first = bench.enter(start, start.leaves, 0)
     field = [evolve(each, step) for step in _STEPS for each in starts][: stages[0].students]
+    field += [evolve(each, _STEPS[0]) for each in reshaped]
     entered: list[Candidate] = []
     latest: dict[Candidate, Evolution] = {}
     with progress_bar("Tuning on return", steps, " steps", progress) as bar:
