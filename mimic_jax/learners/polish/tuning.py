@@ -137,6 +137,11 @@ def tune(
         for size in sorted({c.student.leaves for c in entered})
     }
     chosen = _choose(bench, first, list(by_size.values()), smallest)
+    thin = [c for c in entered if not c.round or stages[c.round - 1].thins]
+    if sparse and not compiled and not smallest and chosen not in (first, *thin):
+        # A simulator's few episodes cannot price a term, so an unthinned tree must clearly win.
+        rival = bench.best(thin)
+        chosen = rival if bench.keeps_up(rival, chosen) and bench.beats(rival, first) else chosen
     known = {s.leaves: s for s in reversed(others)} | {n: c.student for n, c in by_size.items()}
     smaller = [known[size] for size in sorted(known) if size < chosen.student.leaves]
     met_standard = bench.passes(chosen) if smallest else None
