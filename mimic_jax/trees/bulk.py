@@ -46,7 +46,8 @@ def _sift(tree: Tree, x: Array) -> Array:
             node = splits[turn * _SPLITS_AT_ONCE + number]
             first, second = columns[tree.feature[node]], columns[tree.second_feature[node]]
             goes_left = tested(first, tree.slant[node], second) <= tree.threshold[node]
-            at = jnp.where(at == node, jnp.where(goes_left, *tree.children[node]), at)
+            left, right = tree.children[node]
+            at = jnp.where(at == node, jnp.where(goes_left, left, right), at)
         return at
 
     turns = -(-(tree.n_leaves - 1) // _SPLITS_AT_ONCE)

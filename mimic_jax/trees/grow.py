@@ -162,7 +162,7 @@ def _grow(
         tree, parts, node, cuts = growth
         rows, real = parts.sample(node, recipe.split_rows)
         sample_weights = jnp.where(real, weights[rows], 0)
-        sample_min_rows = jnp.ceil(min_rows * (real.sum() / parts.count[node])).astype(jnp.int32)
+        sample_min_rows = jnp.ceil(min_rows * (real.sum() / parts.n_rows[node])).astype(jnp.int32)
         model, cut = examine(
             x[rows], y[rows], sample_weights, sample_min_rows, max_err, ridge, recipe
         )

@@ -17,12 +17,12 @@ class Partition(NamedTuple):
     order: Array  # [rows + a chunk]; a node's rows stand together, in their own order
     spare: Array  # [rows + a chunk]; where a node's rows are sorted into sides
     start: Array  # [nodes]
-    count: Array  # [nodes]
+    n_rows: Array  # [nodes]
     weight: Array  # [nodes]
 
     def sample(self, node: Array, size: int) -> tuple[Array, Array]:
         """Up to `size` of the node's rows, evenly spaced, and which places are real."""
-        ranks, real = spread_ranks(self.count[node], size)
+        ranks, real = spread_ranks(self.n_rows[node], size)
         return self.order[self.start[node] + ranks], real
 
 
@@ -38,7 +38,7 @@ def divide(
     parts: Partition, node: Array, children: Array, goes_left: Callable[[Array], Array], w: Array
 ) -> Partition:
     """Share the node's rows, of weights `w`, between two children. The test takes row numbers."""
-    start, count, size = parts.start[node], parts.count[node], _chunk(len(w))
+    start, count, size = parts.start[node], parts.n_rows[node], _chunk(len(w))
     place, chunks = jnp.arange(size, dtype=jnp.int32), -(-count // size)
 
     def sort_chunk(chunk: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -64,7 +64,7 @@ def divide(
         jax.lax.fori_loop(jnp.int32(0), chunks, bring_back, parts.order),
         spare,
         parts.start.at[children].set(jnp.stack([start, start + n_left])),
-        parts.count.at[children].set(jnp.stack([n_left, count - n_left])),
+        parts.n_rows.at[children].set(jnp.stack([n_left, count - n_left])),
         parts.weight.at[children].set(totals),
     )
 

@@ -128,7 +128,7 @@ def refit_leaves(
 
 
 @jax.jit
-def _price(tree: Tree, price: ArrayLike) -> Array:
+def _price(tree: Tree, price: Array) -> Array:
     terms = tree.n_leaves * math.prod(tree.slopes.shape[1:])
     return price * jnp.maximum(terms / MANY_TERMS, 1) ** 0.5
 

@@ -101,7 +101,7 @@ def grow(
     """`init` with `key`, then an `update` for the nth batch with `fold_in(key, n)`."""
     if (grower := GROWER.get()) is not None:
         return grower(Growth(key, spaces, transitions, config))
-    state, infos = online.init(key, spaces, config), []
+    state, infos = online.init(key, spaces, config), list[Info]()
     with progress_bar("Growing LMUT", len(transitions.weights), "transition", progress) as bar:
         for number, batch in enumerate(data.batches(transitions, config.batch_size)):
             state, info = online.update(jax.random.fold_in(key, number), state, batch, config)
