@@ -123,7 +123,8 @@ class Contest:
             work = functools.partial(_contend, *line, limit=limit, **self.warm)
             runs.append(self._kept(*line[1:], work=work))
             if len(unfinished := [run for run in runs if not run.get("reached")]) > len(seeds) / 2:
-                return _middle(unfinished) | {"at_least": True}
+                least = min(map(_seconds, unfinished))
+                return _middle(unfinished) | {"warm": least, "at_least": True}
         return _middle(runs)
 
     def _own_environment(self):

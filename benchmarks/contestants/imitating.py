@@ -19,13 +19,16 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from judging import judge
 
 import mimic_jax as mj
+from mimic_jax.envs import GymnaxEnv
 
 LEAVES, SCREEN, CONFIRM = 64, 8, 64
 
 
 def ours(env_id, path, target, seed):
     env = mj.make_env(env_id)
-    config = mj.DAggerConfig(term_price=0.0, screen_episodes=SCREEN)
+    # A simulator plays as many episodes as it does for the peer; gymnax, its default number.
+    screen = None if isinstance(env, GymnaxEnv) else SCREEN
+    config = mj.DAggerConfig(term_price=0.0, screen_episodes=screen)
     size = {"smallest": LEAVES, "max_leaves": LEAVES}
     key, teacher = jax.random.key(seed), mj.load_teacher(path, env)
     student, met, *_ = mj.dagger.learn(key, env, teacher, config, target_return=target, **size)
