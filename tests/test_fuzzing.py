@@ -13,6 +13,7 @@ from mimic_jax.cli import BAD_INPUT, main
 from mimic_jax.experiments.cells import digest_of
 from mimic_jax.pipeline.folder import RunFolder
 from mimic_jax.teachers.description import Description
+from tests.damage import random_place
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 JSON_JUNK = [None, "x", "../x", -1, 0.5, 10**30, 1e308, [], {}, [[]], True, [None], {"mean": 1}]
@@ -60,12 +61,7 @@ feature_names = ["größe", "速度"]"""
 def damaged_json(text, rng):
     if rng.random() < 0.1:
         return text[: rng.randrange(len(text) - 2)]
-    holder = body = json.loads(text)
-    while True:
-        key = rng.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
-        if not isinstance(holder[key], dict | list) or not holder[key] or rng.random() < 0.3:
-            break
-        holder = holder[key]
+    holder, key = random_place(body := json.loads(text), rng, stop=0.3)
     holder[key] = rng.choice(JSON_JUNK)
     if rng.random() < 0.2:
         del holder[key]

@@ -12,6 +12,7 @@ from mimic_jax.student import Student
 from mimic_jax.trees import plain
 from mimic_jax.trees.rounding import shortest_within
 from tests.built_students import built, leaf, split
+from tests.damage import random_place
 from tests.random_students import HEADS, random_student
 
 
@@ -119,12 +120,7 @@ def test_any_damage_is_refused_or_leaves_a_student_that_acts(tmp_path):
     text, rng, refused = path.read_text(), random.Random(0), 0
     junk = [None, "x", -1, 0.5, 10**30, [], {}, [[]], True, [None], float("nan"), {"terms": 1}]
     for _ in range(600):
-        holder = body = json.loads(text)
-        while True:
-            key = rng.choice(list(holder) if isinstance(holder, dict) else range(len(holder)))
-            if not isinstance(holder[key], dict | list) or not holder[key] or rng.random() < 0.2:
-                break
-            holder = holder[key]
+        holder, key = random_place(body := json.loads(text), rng, stop=0.2)
         holder[key] = rng.choice(junk)
         path.write_text(
             json.dumps(body) if rng.random() < 0.9 else text[: rng.randrange(len(text) - 2)]
