@@ -9,7 +9,7 @@ from mimic_jax.budget import Budget
 from mimic_jax.config.dagger import DAggerConfig
 from mimic_jax.config.distill import DistillConfig, Learner
 from mimic_jax.config.lmut import LMUTConfig
-from mimic_jax.envs import Env
+from mimic_jax.envs import Env, GymnaxEnv
 from mimic_jax.learners import dagger, lmut
 from mimic_jax.pipeline import teaching
 from mimic_jax.pipeline.teaching import Teacher
@@ -83,7 +83,8 @@ def _tune(
     observations, reshaped = seen.observations.reshape(-1, env.spaces.n_features), []
     room = config.max_leaves or start.leaves
     smaller = [student for student in (*learned.smaller, start) if student.leaves < room]
-    if smaller and isinstance(learner, DAggerConfig):
+    # These starts are long shots, for which a simulator has no steps to spare.
+    if smaller and isinstance(learner, DAggerConfig) and isinstance(env, GymnaxEnv):
         features = env.spaces.columns(config.split_features)
         reshaped = polish.halved(smaller[-1], observations, features)
     tuned = polish.tune(

@@ -70,7 +70,7 @@ def tune(
     Args:
         observations: Typical states [rows, features], which set the size of mutations.
         others: Further starts, most promising first. A budget has room for only a few.
-        reshaped: Starts that are long shots, and so are tried only in gymnax.
+        reshaped: Starts that are tried besides those, with short mutations.
         steps: Environment steps for evolution. `max_env_steps` bounds validation as well.
         smallest: Prefer the smallest student that meets `Bench`'s standard.
         sparse: Drop the terms that earn less than `PARAMETER_PRICE`.
@@ -82,7 +82,6 @@ def tune(
     price = PARAMETER_PRICE * sparse
     bench = Bench(bench_key, budget, teacher, target_return, None, budget.left / 100, price)
     starts = [start, *others][: stages[0].students // 2 + 1 if compiled else stages[0].students]
-    reshaped = reshaped if compiled else ()
     capacity = max(int(student.trees.n_nodes.max()) for student in (*starts, *reshaped))
     keys = (jax.random.fold_in(key, number) for number in itertools.count())
 
