@@ -1,8 +1,9 @@
-"""Public names that import their module on first use, so that JAX loads only when needed."""
+"""Import on first use, so that JAX and the plotting libraries load only when needed."""
 
+import contextlib
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -17,6 +18,28 @@ def lazy_names(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
         return getattr(module, name) if homes[name].endswith(":") else module
 
     return find
+
+
+@contextlib.contextmanager
+def deferring(*names: str) -> Iterator[None]:
+    """What is imported inside gets stand-ins for these modules, which import them when used."""
+
+    class Deferred(ModuleType):
+        def __getattr__(self, attribute: str) -> Any:
+            withdraw()
+            return getattr(importlib.import_module(self.__name__), attribute)
+
+    def withdraw() -> None:
+        for name in names:
+            if type(sys.modules.get(name)) is Deferred:
+                del sys.modules[name]
+
+    for name in names:
+        sys.modules.setdefault(name, Deferred(name))
+    try:
+        yield
+    finally:
+        withdraw()
 
 
 def calls(package: str, name: str) -> None:

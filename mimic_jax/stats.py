@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+_RESAMPLES, _BATCH = 2000, 100
+
 
 class Interval(NamedTuple):
     mean: float
@@ -17,14 +19,13 @@ class Interval(NamedTuple):
 
 def mean_interval(values: ArrayLike) -> Interval:
     """The mean with its 95% percentile-bootstrap interval, the same on every call."""
-    from scipy import stats
-
     sample = np.asarray(values, np.float64)
     if sample.min() == sample.max():
         return Interval(*[float(sample[0])] * 3)
-    low, high = stats.bootstrap(
-        (sample,), np.mean, n_resamples=2000, batch=100, method="percentile", rng=0
-    ).confidence_interval
+    # As scipy.stats.bootstrap, whose import alone takes longer than playing 1,000 episodes.
+    draw = np.random.default_rng(0).choice
+    means = [draw(sample, (_BATCH, len(sample))).mean(1) for _ in range(_RESAMPLES // _BATCH)]
+    low, high = np.percentile(means, [2.5, 97.5])
     return Interval(float(sample.mean()), float(low), float(high))
 
 

@@ -12,8 +12,6 @@ from teacher_support import act
 from mimic_jax.envs import make_env
 from mimic_jax.teachers.load import load_teacher
 
-pytest.importorskip("torch")
-
 ZOO = os.environ.get("MIMIC_JAX_ZOO")
 PUBLISHED = sorted(Path(ZOO).glob("*/*/expected.json")) if ZOO else []
 

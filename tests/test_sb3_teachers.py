@@ -334,7 +334,7 @@ def test_no_code_runs_from_any_file(ppo_zip, tmp_path):
     with pytest.raises(MimicError, match="mkdir"):
         load_teacher(ppo_zip, noise_env(), vecnormalize=tmp_path / "stats.pkl")
     torch.save({"weight": Touch(marker)}, weights := io.BytesIO())
-    with pytest.raises(MimicError, match="more than plain tensors"):
+    with pytest.raises(MimicError, match="mkdir, which is no part of a set of tensors"):
         load_teacher(rewritten(ppo_zip, **{"policy.pth": weights.getvalue()}), noise_env())
     assert not marker.exists()
 

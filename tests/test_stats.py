@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import bootstrap
 
 from mimic_jax.stats import lower_bound, mean_interval, upper_bound
 
@@ -10,6 +11,12 @@ def test_the_interval_of_a_large_sample_is_the_normal_one_and_repeats():
     expected = sample.mean() + np.array([0, -half_width, half_width])
     np.testing.assert_allclose(mean_interval(sample), expected, atol=0.1 * half_width)
     assert mean_interval(sample) == mean_interval(sample)
+
+
+def test_the_interval_of_a_skewed_sample_is_scipys():
+    sample = np.random.default_rng(0).exponential(size=30)
+    theirs = bootstrap((sample,), np.mean, n_resamples=2000, batch=100, method="percentile", rng=0)
+    np.testing.assert_allclose(mean_interval(sample)[1:], theirs.confidence_interval)
 
 
 @pytest.mark.parametrize("sample", [[500.0], [500.0] * 9])

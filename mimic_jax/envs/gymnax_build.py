@@ -6,18 +6,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
-import gymnax
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnax.environments import spaces as gymnax_spaces
-from gymnax.environments.classic_control.continuous_mountain_car import ContinuousMountainCar
-from gymnax.environments.environment import Environment
 
 from mimic_jax.envs.gymnax_env import GymnaxEnv
 from mimic_jax.envs.host import DEFAULT_MAX_STEPS
 from mimic_jax.envs.layout import describe, layout_of
 from mimic_jax.errors import MimicError, did_you_mean, summary
+from mimic_jax.lazy import deferring
+
+# gymnax needs these only to draw, and they are five sixths of its time to load.
+with deferring("seaborn", "matplotlib.pyplot"):
+    import gymnax
+    from gymnax.environments import spaces as gymnax_spaces
+    from gymnax.environments.classic_control.continuous_mountain_car import ContinuousMountainCar
+    from gymnax.environments.environment import Environment
 
 
 def registered_ids() -> list[str]:

@@ -1,18 +1,15 @@
 """Read an SB3 zip without running code from it: JSON for the settings, tensors for the rest."""
 
-import io
 import json
-import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mimic_jax.errors import MimicError, import_extra, summary
+from mimic_jax.errors import MimicError, summary
 from mimic_jax.storage import MAX_TEXT_BYTES
-
-MAX_WEIGHT_BYTES = 512 * 2**20
+from mimic_jax.teachers.sb3.tensors import MAX_WEIGHT_BYTES, read_tensors
 
 
 def read_data(path: Path) -> dict[str, Any]:
@@ -29,26 +26,13 @@ def read_data(path: Path) -> dict[str, Any]:
 
 
 def read_weights(path: Path) -> dict[str, np.ndarray]:
-    content = io.BytesIO(_read_member(path, "policy.pth", MAX_WEIGHT_BYTES))
-    torch = import_extra("torch", "sb3", "Reading a Stable-Baselines3 zip")
+    content = _read_member(path, "policy.pth", MAX_WEIGHT_BYTES)
     try:
-        # Torch's own format is a zip too, and a tensor may claim more numbers than it stores.
-        if zipfile.is_zipfile(content):
-            with zipfile.ZipFile(content) as inner:
-                _check_size(path, sum(member.file_size for member in inner.infolist()))
-        content.seek(0)
-        with warnings.catch_warnings(action="ignore"):
-            tensors = torch.load(content, weights_only=True, map_location="cpu")
-        _check_size(path, sum(4 * tensor.numel() for tensor in tensors.values()))
-        return {str(name): tensor.detach().float().numpy() for name, tensor in tensors.items()}
-    except MimicError:
-        raise
+        return read_tensors(content)
+    except MimicError as error:
+        raise MimicError(f"Cannot use the policy.pth in {path}: {error}") from error
     except Exception as error:
-        # Torch's message is left out, as it advises loading the file unsafely.
-        raise MimicError(
-            f"The policy.pth in {path} is damaged, or holds more than plain tensors "
-            f"({type(error).__name__}). Nothing in it was run."
-        ) from error
+        raise MimicError(f"The policy.pth in {path} is damaged ({summary(error)}).") from error
 
 
 def _read_member(path: Path, name: str, limit: int) -> bytes:
@@ -65,10 +49,3 @@ def _read_member(path: Path, name: str, limit: int) -> bytes:
         raise
     except Exception as error:  # zipfile passes on the errors of each decompressor
         raise MimicError(f"Cannot read {path} as a zip ({summary(error)}).") from error
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_WEIGHT_BYTES:
-        raise MimicError(
-            f"The weights in {path} are over the limit of {MAX_WEIGHT_BYTES >> 20} MiB."
-        )

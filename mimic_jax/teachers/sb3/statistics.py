@@ -1,12 +1,6 @@
-"""VecNormalize's statistics, from a live wrapper or from its pickle.
-
-The pickle is read as data. Each class or function it may name is replaced by a stand-in that only
-records its arguments, so not even NumPy is called on the file's behalf.
-"""
+"""VecNormalize's statistics, from a live wrapper or from its pickle."""
 
 import io
-import pickle
-import pickletools
 import re
 import types
 from pathlib import Path
@@ -18,6 +12,7 @@ import numpy as np
 from mimic_jax.errors import MimicError, summary
 from mimic_jax.storage import read_bounded
 from mimic_jax.teachers.inputs import Normalisation
+from mimic_jax.teachers.sb3.pickles import StandIn, read_pickle
 
 _ALLOWED = re.compile(
     r"stable_baselines3\.common\.[\w.]+\.(VecNormalize|RunningMeanStd)"
@@ -32,11 +27,8 @@ def read_statistics(path: Path, space: gymnasium.Space) -> Normalisation | None:
     """`None` where the wrapper normalised rewards only."""
     content = read_bounded(path)
     try:
-        # The unpickler allocates its memo up to the largest index, whatever the file's size.
-        for opcode, index, _ in pickletools.genops(content):
-            if opcode.name.endswith("PUT") and int(index or 0) > len(content):
-                raise pickle.UnpicklingError("memo index out of range")
-        return statistics_of(_plain(_Unpickler(io.BytesIO(content)).load()), space)
+        wrapper = read_pickle(io.BytesIO(content), _ALLOWED, "a VecNormalize")
+        return statistics_of(_plain(wrapper), space)
     except MimicError as error:
         raise MimicError(f"Cannot use {path}: {error}") from error
     except Exception as error:  # a damaged pickle can raise almost anything
@@ -68,33 +60,10 @@ def statistics_of(wrapper: Any, space: gymnasium.Space) -> Normalisation | None:
     return Normalisation(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class _StandIn(dict[Any, Any]):
-    """A dict, so that it can also take an OrderedDict's items."""
-
-    name = ""
-    arguments: tuple[Any, ...] = ()
-    state: Any = None
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __setstate__(self, state: Any) -> None:
-        self.state = state
-
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type:
-        if not _ALLOWED.fullmatch(f"{module}.{name}"):
-            raise MimicError(
-                f"It names {module}.{name}, which is no part of a VecNormalize. Nothing was run."
-            )
-        return type(name, (_StandIn,), {"name": name})
-
-
-def _plain(wrapper: _StandIn) -> types.SimpleNamespace:
+def _plain(wrapper: StandIn) -> types.SimpleNamespace:
     """The attributes that `statistics_of` reads, with real arrays for the stand-ins."""
 
-    def moments(running: _StandIn) -> types.SimpleNamespace:
+    def moments(running: StandIn) -> types.SimpleNamespace:
         return types.SimpleNamespace(**{k: _numbers(running.state[k]) for k in ("mean", "var")})
 
     state = wrapper.state

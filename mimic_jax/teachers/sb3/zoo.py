@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from mimic_jax.errors import MimicError, import_extra, summary
+import yaml
+
+from mimic_jax.errors import MimicError, summary
 from mimic_jax.storage import read_bounded
 
 _STATISTICS_NAMES = ("vecnormalize.pkl", "vec_normalize.pkl")
@@ -76,7 +78,6 @@ def read_config(path: Path) -> ZooConfig:
 
 
 def _read_settings(path: Path) -> dict[str, Any]:
-    yaml = import_extra("yaml", "sb3", "Reading an RL Zoo config.yml")
     content = read_bounded(path, 2**20)
     try:
         # Aliases can make a small file stand for a huge value; the Zoo's files have a few at most.
