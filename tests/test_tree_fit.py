@@ -79,8 +79,29 @@ def test_many_rows_are_shared_out_and_predicted_as_few_are():
     known = DecisionTreeRegressor(max_leaf_nodes=ROOM, max_features=3).fit(x[:, :3], y, weights)
     plainly = plain.predict_at(tree, plain.find_leaves(tree, x), x)
     assert np.mean((plainly - y) ** 2) < 1.01 * np.mean((known.predict(x[:, :3]) - y) ** 2)
-    for rows in (x, jax.numpy.asarray(x)):
-        np.testing.assert_array_equal(trees.predict(tree, rows), plainly)
+    np.testing.assert_array_equal(trees.predict(tree, x), plainly)
+
+
+@pytest.mark.parametrize("leaves", ["constant", "linear"])
+def test_blocks_of_rows_are_predicted_alike_from_any_memory(leaves):
+    x, y, _ = sample()
+    upright = jax.device_get(fit(x, noisy(y), max_leaves=ROOM, leaves=leaves))
+    slanted = upright._replace(slant=np.float32(0.3) * upright.is_inner)
+    rows = np.random.default_rng(0).normal(size=(2**20 // x.shape[1] + 9, x.shape[1]))
+    rows = rows.astype(np.float32)
+    for tree in (upright, slanted):
+        plainly = plain.predict_at(tree, plain.find_leaves(tree, rows), rows)
+        for skipped in range(3):
+            for source in (rows[skipped:], np.asfortranarray(rows[skipped:])):
+                np.testing.assert_allclose(
+                    trees.predict(tree, source), plainly[skipped:], atol=1e-5
+                )
+    for predicted in (
+        trees.predict(tree, jax.numpy.asarray(rows)),
+        jax.jit(trees.predict)(tree, rows),
+        jax.jit(lambda: trees.predict(tree, rows))(),
+    ):
+        np.testing.assert_allclose(predicted, plainly, atol=1e-5)
 
 
 def test_two_planes_are_recovered_and_growth_then_stops():

@@ -7,8 +7,7 @@ from jax import Array
 
 from mimic_jax.trees.blocks import spread_rows
 from mimic_jax.trees.edit import midpoint
-from mimic_jax.trees.linear import inverse_or_zero
-from mimic_jax.trees.splits import first_best, left_sums, quantile_edges
+from mimic_jax.trees.splits import centred, first_best, left_sums, quantile_edges
 from mimic_jax.trees.variance import variance_gains
 
 # In 256ths, and closer in the tails, where a few rows can hold much of the variance.
@@ -19,9 +18,7 @@ _CUTS = len(_QUANTILES)
 def binned_variance(x: Array, y: Array, weights: Array, min_rows: Array) -> tuple[Array, Array]:
     """A `SplitScore`: try each feature's quantiles, then close in on the best cut of all."""
     live = weights > 0
-    offsets = jnp.where(live[None], y.T - y[live.argmax()][:, None], 0)
-    mean = (offsets * weights[None]).sum(1, keepdims=True) * inverse_or_zero(weights.sum())
-    addends = jnp.concatenate([live[None], weights[None], (offsets - mean) * weights[None]])
+    addends = jnp.concatenate([live[None], weights[None], centred(y.T, weights) * weights[None]])
     totals = addends.sum(1)[:, None, None]
 
     def gains_at(values: Array, edges: Array) -> Array:

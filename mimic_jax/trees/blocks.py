@@ -7,7 +7,14 @@ import jax.numpy as jnp
 from jax import Array
 
 from mimic_jax.trees.linear import inverse_or_zero
-from mimic_jax.trees.segments import group_counts, group_sums, order_by_group, search
+from mimic_jax.trees.segments import (
+    group_counts,
+    group_sums,
+    order_by_group,
+    owners_of,
+    running_count,
+    search,
+)
 
 BLOCK_ROWS = 64
 
@@ -23,7 +30,7 @@ class Blocks(NamedTuple):
 
     def mean(self, values: Array) -> Array:
         """Each group's weighted mean of `values` [blocks, BLOCK_ROWS, columns]."""
-        sums = self.total((values * self.weights[..., None]).sum(1))
+        sums = self.total(jnp.einsum("br,brc->bc", self.weights, values, precision="highest"))
         return sums * inverse_or_zero(self.total(self.weights.sum(1)))[:, None]
 
     def extremes(self, values: Array) -> tuple[Array, Array]:
@@ -52,9 +59,9 @@ def group_rows(group: Array, weights: Array, n_groups: int, most_used: int) -> B
     order = order_by_group(group, n_groups)
     counts = group_counts(group, n_groups)
     blocks_of = -(-counts // BLOCK_ROWS)
-    block_ends, row_ends = jnp.cumsum(blocks_of), jnp.cumsum(counts)
+    block_ends, row_ends = running_count(blocks_of), running_count(counts)
     block = jnp.arange(n_rows // BLOCK_ROWS + most_used)
-    owner = jnp.minimum(search(block_ends, block, side="right"), n_groups - 1)
+    owner = owners_of(block_ends, len(block))
     first = (row_ends - counts)[owner] + (block - (block_ends - blocks_of)[owner]) * BLOCK_ROWS
     place = first[:, None] + jnp.arange(BLOCK_ROWS)[None]
     end = row_ends[owner][:, None]
@@ -67,7 +74,7 @@ def spread_rows(member: Array, size: int) -> tuple[Array, Array]:
 
     The choice depends only on the order of the marked rows, so padding cannot change it.
     """
-    seen = jnp.cumsum(member, dtype=jnp.int32)
+    seen = running_count(member)
     ranks, real = spread_ranks(seen[-1], size)
     return search(seen, ranks, side="right"), real
 
@@ -88,7 +95,7 @@ def packed_rows(member: Array, weights: Array, size: int) -> tuple[Array, Array]
 
 def marked_rows(member: Array, size: int) -> tuple[Array, Array]:
     """As `flatnonzero`, which takes a second cumulative sum; and how many rows are marked."""
-    seen, rows = jnp.cumsum(member, dtype=jnp.int32), jnp.arange(len(member), dtype=jnp.int32)
+    seen, rows = running_count(member), jnp.arange(len(member), dtype=jnp.int32)
     places = jnp.where(member, seen - 1, size)
     return jnp.zeros(size, jnp.int32).at[places].set(rows, mode="drop"), seen[-1]
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from mimic_jax.trees.segments import running_count
 from mimic_jax.trees.structure import MAX_DEPTH, MODEL_FIELDS, NODE_FIELDS, Tree
 
 
@@ -33,7 +34,7 @@ def split(tree: Tree, wanted: Array, feature: Array, threshold: Array) -> tuple[
     whether the tree was too full for some splits, in which case the earliest leaves got theirs.
     """
     wanted = wanted & tree.is_leaf & (tree.depth < MAX_DEPTH)
-    left = tree.n_nodes + 2 * (jnp.cumsum(wanted, dtype=jnp.int32) - 1)
+    left = tree.n_nodes + 2 * (running_count(wanted) - 1)
     done = wanted & (left + 1 < tree.capacity)
     children = jnp.stack([left, left + 1], axis=1)
     index = jnp.arange(tree.capacity, dtype=jnp.int32)
@@ -63,7 +64,7 @@ def collapse(tree: Tree, nodes: ArrayLike) -> Tree:
         lambda _, kept: kept & ((index == 0) | (kept & inner)[tree.parent]),
         index < tree.n_nodes,
     )
-    renumbered = jnp.cumsum(kept, dtype=jnp.int32) - 1
+    renumbered = running_count(kept) - 1
     tree = tree._replace(
         parent=jnp.where(index == 0, -1, renumbered[tree.parent]),
         children=renumbered[jnp.where(inner[:, None], tree.children, index[:, None])],

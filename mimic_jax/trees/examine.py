@@ -13,8 +13,14 @@ from mimic_jax.trees.leaves import fit_blocks
 from mimic_jax.trees.linear import inverse_or_zero
 from mimic_jax.trees.links import Link
 from mimic_jax.trees.newton import newton_blocks
-from mimic_jax.trees.routing import predict_at
-from mimic_jax.trees.splits import SplitScore, first_best, linear_fit, standardise, weighted_mean
+from mimic_jax.trees.splits import (
+    SplitScore,
+    centred,
+    first_best,
+    linear_fit,
+    standardise,
+    weighted_mean,
+)
 from mimic_jax.trees.structure import Tree
 
 MAX_FEATURES = 32
@@ -66,10 +72,11 @@ def examine(
     if link:
         model = newton_blocks(model, inputs, y, one_block(weights), link, ridge, NEWTON_STEPS)
     elif not len(terms):
-        model = model._replace(intercept=weighted_mean(y, weights))
+        model = model._replace(intercept=weighted_mean(y.T, weights)[None])
     else:
         model = fit_blocks(model, inputs, y, one_block(weights), ridge)
-    outputs = predict_at(model, jnp.zeros(len(x), jnp.int32), inputs)
+    offsets = inputs - model.centre
+    outputs = model.intercept + jnp.matmul(offsets, model.slopes[0].T, precision="highest")
     errors = y - (link.mean(outputs) if link else outputs)
     rows = y, weights, min_rows
     if link:
@@ -89,8 +96,8 @@ def examine(
         partners = features[jax.lax.top_k(others, min(_PARTNERS, len(features) - 1))[1]]
         cut = _slanted(cut, partners, x, rows, score)
 
-    rounding = 1e-6 * weights.sum() * (standardise(y, weights)[1] ** 2).sum()
-    inexact = weighted_mean(errors**2, weights).mean() >= max_err
+    rounding = 1e-6 * weights.sum() * weighted_mean(centred(y.T, weights) ** 2, weights).sum()
+    inexact = weighted_mean(errors.T**2, weights).mean() >= max_err
     worthwhile = (cut.gain > rounding) & (rounding > 0) & inexact
     return model._replace(terms=terms[None]), cut._replace(gain=jnp.where(worthwhile, cut.gain, 0))
 
@@ -99,7 +106,7 @@ def _slanted(
     plain: Cut, partners: Array, x: Array, rows: tuple[Array, Array, Array], score: SplitScore
 ) -> Cut:
     """The best tilt of `plain` towards one of `partners`, if that pays for its extra number."""
-    scale = standardise(x, rows[1])[1]
+    scale = standardise(x.T, rows[1])[1]
     second = jnp.repeat(partners, len(_SLANTS))
     slants = jnp.tile(jnp.array(_SLANTS, x.dtype), len(partners))
     slants *= scale[plain.feature] * inverse_or_zero(scale[second])
@@ -114,8 +121,7 @@ def _shortlist(x: Array, y: Array, weights: Array, allowed: tuple[int, ...]) -> 
     features = jnp.array(allowed, jnp.int32)
     if len(allowed) <= MAX_FEATURES:
         return features
-    standard, scale = standardise(y, weights)
-    targets = standard * scale[None] * weights[:, None]
-    covariance = jnp.matmul(standardise(x, weights)[0].T, targets, precision="highest")
+    targets = centred(y.T, weights) * weights[None]
+    covariance = jnp.matmul(standardise(x.T, weights)[0], targets.T, precision="highest")
     strength = (covariance**2).sum(1)[features]
     return features[jnp.sort(jax.lax.top_k(strength, MAX_FEATURES)[1])]

@@ -11,7 +11,7 @@ from mimic_jax.trees.blocks import packed_rows
 from mimic_jax.trees.edit import split
 from mimic_jax.trees.routing import find_leaves, predict_at
 from mimic_jax.trees.rows import as_rows
-from mimic_jax.trees.segments import group_sums
+from mimic_jax.trees.segments import group_sums, running_count
 from mimic_jax.trees.sgd import mean_squares
 from mimic_jax.trees.structure import MAX_DEPTH, Tree
 from mimic_jax.trees.variance import Splits, score_groups
@@ -19,7 +19,7 @@ from mimic_jax.trees.variance import Splits, score_groups
 GroupScore = Callable[[Array, Array, Array, Array, int, ArrayLike], Splits]
 """(x, y, weights, each row's group, the number of groups, min_rows) -> each group's best split."""
 
-_PACKS = 10
+_PACKS = 8
 
 
 def split_leaves(
@@ -96,7 +96,7 @@ def score_wanted(
 
     def score_pack(carry: tuple[Array, Splits]) -> tuple[Array, Splits]:
         waiting, found = carry
-        pack = (waiting > 0) & (jnp.cumsum(waiting) <= pack_rows)
+        pack = (waiting > 0) & (running_count(waiting) <= pack_rows)
         return jnp.where(pack, 0, waiting), score_leaves(pack, pack_rows, found)
 
     zeros = jnp.zeros(n_nodes, x.dtype)

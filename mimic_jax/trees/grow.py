@@ -18,7 +18,7 @@ from mimic_jax.trees.linear import RIDGE, inverse_or_zero
 from mimic_jax.trees.links import IDENTITY, Link
 from mimic_jax.trees.newton import newton_blocks
 from mimic_jax.trees.partition import Partition, divide, whole
-from mimic_jax.trees.routing import tested
+from mimic_jax.trees.routing import take, tested
 from mimic_jax.trees.rows import as_rows
 from mimic_jax.trees.sparse import Sparsity
 from mimic_jax.trees.splits import SplitScore, first_best, linear_fit
@@ -182,15 +182,18 @@ def _grow(
         if recipe.capacity == 1:
             return score_next(growth)
         # At most one turn. XLA would copy the rows' order into and out of a cond.
-        return jax.lax.while_loop(is_due, lambda g: _split_best(g, x, weights), score_next(growth))
+        return jax.lax.while_loop(is_due, split_best, score_next(growth))
 
+    split_best = functools.partial(
+        _split_best, columns=x.T.ravel(), weights=weights, oblique=recipe.oblique
+    )
     tree = empty(recipe.capacity, x.shape[1], y.shape[1], recipe.n_terms, x.dtype)
     no_cuts = Cut(tree.threshold, tree.feature, tree.threshold, tree.second_feature, tree.slant)
     start = _Growth(tree, whole(weights, tree.capacity), jnp.int32(0), no_cuts)
     return jax.lax.while_loop(lambda g: g.n_scored < g.tree.n_nodes, advance, start).tree
 
 
-def _split_best(growth: _Growth, x: Array, weights: Array) -> _Growth:
+def _split_best(growth: _Growth, columns: Array, weights: Array, oblique: bool) -> _Growth:
     """Unlike `edit.split`, this touches three nodes, and leaves the children without models."""
     tree, parts, n_scored, cuts = growth
     node = first_best(cuts.gain).astype(jnp.int32)
@@ -205,7 +208,10 @@ def _split_best(growth: _Growth, x: Array, weights: Array) -> _Growth:
     )
 
     def goes_left(rows: Array) -> Array:
-        return tested(x[rows, cut.feature], cut.slant, x[rows, cut.second_feature]) <= cut.threshold
+        first, second = (
+            take(columns, f * len(weights) + rows) for f in (cut.feature, cut.second_feature)
+        )
+        return (tested(first, cut.slant, second) if oblique else first) <= cut.threshold
 
     parts = divide(parts, node, children, goes_left, weights)
     return _Growth(tree, parts, n_scored, cuts._replace(gain=cuts.gain.at[node].set(0)))

@@ -21,15 +21,21 @@ def sweep(products: Array, n_inputs: int) -> Array:
     # One long last axis vectorises three times better than several short ones.
     products = products.reshape(*products.shape[:2], math.prod(batch))
     floor = 100 * jnp.finfo(products.dtype).eps * products[index, index]
-    is_row = index[:, None, None]
 
-    def eliminate(i: Array, matrix: Array) -> Array:
-        pivot = matrix[i, i]
-        usable = pivot > floor[i]
-        row = matrix[i] * jnp.where(usable, 1 / jnp.where(usable, pivot, 1), 0)[None]
-        return jnp.where(is_row == i, row[None], matrix - matrix[:, i][:, None] * row[None])
+    def pivot(i: Array, matrix: Array, inverses: Array) -> tuple[Array, ...]:
+        inverse = inverse_or_zero(jnp.where(matrix[i, i] > floor[i], matrix[i, i], 0))
+        column = jnp.where(index[:, None] == i, 0, matrix[:, i])
+        return matrix, inverses.at[i].set(inverse), column, matrix[i] * inverse[None]
 
-    solved = jax.lax.fori_loop(0, n_inputs, eliminate, products)[:, n_inputs:]
+    def eliminate(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        # With its pivot's row and column carried apart, the matrix is updated in place.
+        matrix, inverses, column, row = carry
+        matrix -= column[:, None] * row[None]
+        return pivot(jnp.minimum(i, n_inputs - 1), matrix, inverses)
+
+    start = products, *(jnp.zeros_like(like) for like in (floor, floor, products[0]))
+    matrix, inverses, _, _ = jax.lax.fori_loop(0, n_inputs + 1, eliminate, start)
+    solved = matrix[:, n_inputs:] * inverses[:, None]
     return solved.reshape(*solved.shape[:2], *batch)
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from mimic_jax.trees.blocks import marked_rows, spread_ranks
+from mimic_jax.trees.segments import running_count
 
 # Under vmap, and on an accelerator, each turn of a loop is dear.
 _LEAST_CHUNK, _MOST_CHUNKS = 1024, 128
@@ -46,7 +47,7 @@ def divide(
         rank = chunk * size + place
         rows = jax.lax.dynamic_slice_in_dim(parts.order, start + rank[0], size)
         left = goes_left(rows) & (rank < count)
-        lefts = n_left + jnp.cumsum(left, dtype=jnp.int32)
+        lefts = n_left + running_count(left)
         # The left side fills from the front, and the right from the back.
         spare = spare.at[jnp.where(left, lefts - 1, len(spare) - 1 - rank + lefts)].set(rows)
         sides = jnp.stack([left, ~left & (rank < count)])

@@ -20,7 +20,8 @@ Loss = Callable[[Array, Array], Array]
 
 
 def squared_error(predictions: Array, targets: Array) -> Array:
-    return ((predictions - targets) ** 2).sum(-1)
+    squares = (predictions - targets) ** 2
+    return jnp.matmul(squares, jnp.ones_like(squares[0]), precision="highest")
 
 
 def prune(

@@ -14,15 +14,9 @@ _WRITTEN_OUT_TERMS = 32
 def descend(tree: Tree, nodes: Array, x: Array) -> Array:
     """One step down for each row of `x`, from its node. Rows at a leaf stay; NaN goes right."""
     chex.assert_equal_shape_prefix([nodes, x], 1)
-
-    def column(feature: Array) -> Array:
-        rows, columns = jnp.arange(len(x), dtype=jnp.uint32), _take(feature, nodes)
-        if x.size >= 2**31:
-            return x[rows, columns]
-        return _take(x.ravel(), rows * x.shape[1] + columns.astype(jnp.uint32))
-
-    value = tested(column(tree.feature), _take(tree.slant, nodes), column(tree.second_feature))
-    return _take(tree.children.ravel(), 2 * nodes + ~(value <= _take(tree.threshold, nodes)))
+    first, second = (_pick(x, take(each, nodes)) for each in (tree.feature, tree.second_feature))
+    value = tested(first, take(tree.slant, nodes), second)
+    return take(tree.children.ravel(), 2 * nodes + ~(value <= take(tree.threshold, nodes)))
 
 
 @jax.jit
@@ -36,17 +30,23 @@ def find_leaves(tree: Tree, x: Array, start: Array | None = None) -> Array:
 def predict_at(tree: Tree, nodes: Array, x: Array) -> Array:
     """Each row's outputs under the model of its given node."""
     if not tree.terms.shape[1]:
-        return tree.intercept[nodes]
-    offsets = jnp.take_along_axis(x, tree.terms[nodes], axis=1, mode="clip") - tree.centre[nodes]
-    return linear(tree.intercept[nodes], tree.slopes[nodes], offsets)
+        return take(tree.intercept, nodes)
+    offsets = term_values(tree, nodes, x) - take(tree.centre, nodes)
+    return linear(tree.intercept, tree.slopes, nodes, offsets)
 
 
-def linear(intercepts: Array, slopes: Array, values: Array) -> Array:
-    """Each row's `intercepts` [rows, outputs] plus its `slopes` times its `values`."""
-    if values.shape[1] > _WRITTEN_OUT_TERMS:
-        return intercepts + (slopes * values[:, None, :]).sum(-1)
-    # XLA sums along a short last axis five times slower than it adds the terms written out.
-    return sum((slopes[..., i] * values[:, i, None] for i in range(values.shape[1])), intercepts)
+def term_values(tree: Tree, nodes: Array, x: Array) -> Array:
+    """[rows, terms]: the features that each row's node reads."""
+    return _pick(x, take(tree.terms, nodes))
+
+
+def linear(intercepts: Array, slopes: Array, nodes: Array, values: Array) -> Array:
+    """For each row, its node's `intercepts` plus its node's `slopes` times its own `values`."""
+    start, n_terms = take(intercepts, nodes), values.shape[1]
+    if n_terms > _WRITTEN_OUT_TERMS:
+        return start + (take(slopes, nodes) * values[:, None, :]).sum(-1)
+    # Written out, this is one fused loop, and no row gets a copy of its node's slopes.
+    return sum((take(slopes[..., i], nodes) * values[:, i, None] for i in range(n_terms)), start)
 
 
 @jax.jit
@@ -70,7 +70,15 @@ def check_rows(tree: Tree, x: Array) -> None:
         raise MimicError(f"The tree takes rows of {tree.low.shape[1]} features, not {x.shape}.")
 
 
-def _take(array: Array, index: Array) -> Array:
+def _pick(x: Array, columns: Array) -> Array:
+    """Each row's values in its own `columns` [rows, ...]."""
+    rows = jax.lax.broadcasted_iota(jnp.uint32, columns.shape, 0)
+    if x.size >= 2**31:
+        return x[rows, columns]
+    return take(x.ravel(), rows * x.shape[1] + columns.astype(jnp.uint32))
+
+
+def take(array: Array, index: Array) -> Array:
     """Indexing without the checks for negative and stray indices, which double its cost."""
     return array.at[index.astype(jnp.uint32)].get(
         mode="promise_in_bounds", wrap_negative_indices=False

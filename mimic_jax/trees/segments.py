@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from mimic_jax.hardware import on_accelerator
+from mimic_jax.trees import tallies
 
 
 def group_sums(values: Array, group: Array, n_groups: int) -> Array:
@@ -29,19 +30,30 @@ def group_counts(group: Array, n_groups: int) -> Array:
     return group_sums(jnp.ones(len(group), jnp.int32), group, n_groups)
 
 
+def running_count(marked: Array) -> Array:
+    """`cumsum` of a mask or of whole numbers."""
+    marked = marked.astype(jnp.int32)
+    return jnp.cumsum(marked, dtype=jnp.int32) if on_accelerator() else tallies.running_sum(marked)
+
+
 def search(ordered: Array, values: Array, side: str = "left") -> Array:
     """`searchsorted`. An accelerator waits for its host at each turn of a loop."""
     method = "scan_unrolled" if on_accelerator() else "scan"
     return jnp.searchsorted(ordered, values, side=side, method=method)
 
 
+def owners_of(ends: Array, size: int) -> Array:
+    """The group of each of `size` places in a line, given where groups end. The last has the rest."""
+    return running_count(group_counts(jnp.minimum(ends[:-1], size), size))
+
+
 def order_by_group(group: Array, n_groups: int) -> Array:
     """Row numbers by group, and in their own order within one. Groups run from 0 to `n_groups`."""
-    n_rows = len(group)
-    if on_accelerator() or (n_groups + 1) * n_rows >= 2**31:
+    if on_accelerator():
         return jnp.argsort(group).astype(jnp.int32)
-    # On a CPU, sorting one integer array is several times faster than an argsort.
-    return jnp.sort(group * n_rows + jnp.arange(n_rows, dtype=jnp.int32), stable=False) % n_rows
+    counts, earlier = tallies.count_up(group, n_groups + 1)
+    places = (running_count(counts) - counts)[group] + earlier
+    return jnp.zeros(len(group), jnp.int32).at[places].set(jnp.arange(len(group), dtype=jnp.int32))
 
 
 def order_by_value(group: Array, values: Array, n_groups: int) -> Array:

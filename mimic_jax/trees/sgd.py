@@ -19,15 +19,22 @@ from mimic_jax.hardware import on_accelerator
 from mimic_jax.trees.blocks import group_rows
 from mimic_jax.trees.leaves import leaf_design
 from mimic_jax.trees.linear import inverse_or_zero
-from mimic_jax.trees.routing import find_leaves, linear
+from mimic_jax.trees.routing import find_leaves, linear, term_values
 from mimic_jax.trees.rows import as_rows
-from mimic_jax.trees.segments import group_counts, group_sums, order_by_group, scan_groups, search
+from mimic_jax.trees.segments import (
+    group_counts,
+    group_sums,
+    order_by_group,
+    owners_of,
+    running_count,
+    scan_groups,
+)
 from mimic_jax.trees.structure import Tree
 
 MAX_TERMS = 64
 """Composing maps takes time cubic in a leaf's terms."""
 
-_MINIBATCHES_AT_ONCE = 128
+_MINIBATCHES_AT_ONCE = 256
 # A fit has diverged when its error is this many times those of its start and of predicting 0.
 _DIVERGED = 10
 
@@ -96,9 +103,9 @@ def sgd_groups(
         raise MimicError(f"SGD fits leaves of at most {MAX_TERMS} terms, not {n_terms}.")
     if tree.intercept.shape[1] != y.shape[1]:
         raise MimicError(f"The tree has {tree.intercept.shape[1]} outputs, but y has {y.shape[1]}.")
-    values = jnp.take_along_axis(x, tree.terms[leaf], axis=1, mode="clip")
+    values = term_values(tree, leaf, x)
     # Learning a change from 0 on the residuals takes the same steps, and loses fewer digits.
-    residuals = y - linear(tree.intercept[leaf], tree.slopes[leaf], values - tree.centre[leaf])
+    residuals = y - linear(tree.intercept, tree.slopes, leaf, values - tree.centre[leaf])
     centre, unit = jnp.zeros_like(tree.centre), jnp.ones_like(tree.centre)
     if standardise:
         design = leaf_design(tree, x, group_rows(leaf, weights, tree.capacity, tree.max_leaves))
@@ -108,14 +115,14 @@ def sgd_groups(
     group = jnp.where(weights > 0, leaf, tree.capacity)
     rows = jnp.concatenate([weights[:, None], values, residuals], 1)
     change = _train(rows, group, tree, learning_rate, epochs, minibatch_size, standardise)
-    at_centre = linear(tree.intercept, tree.slopes, centre - tree.centre)
+    at_centre = linear(tree.intercept, tree.slopes, jnp.arange(tree.capacity), centre - tree.centre)
     trained = tree._replace(
         centre=centre,
         slopes=tree.slopes + change[..., 1:] * unit[:, None],
         intercept=at_centre + change[..., 0],
     )
 
-    remaining = residuals - linear(change[leaf, :, 0], change[leaf, :, 1:], values)
+    remaining = residuals - linear(change[..., 0], change[..., 1:], leaf, values)
     before, after, of_zero = (
         mean_squares(errors, weights, leaf, tree.capacity) for errors in (residuals, remaining, y)
     )
@@ -147,13 +154,14 @@ def _train(
     order = order_by_group(group, n_nodes)
     counts = group_counts(group, n_nodes)
     n_steps = -(-counts // size)
-    step_ends, row_ends = jnp.cumsum(n_steps), jnp.cumsum(counts)
+    step_ends, row_ends = running_count(n_steps), running_count(counts)
     lane = jnp.arange(_MINIBATCHES_AT_ONCE, dtype=jnp.int32)
+    owners = owners_of(step_ends, len(rows) // size + tree.max_leaves + len(lane))
 
     def take_steps(chunk: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         unfinished, learnt = carry
         step = chunk * len(lane) + lane
-        node = jnp.minimum(search(step_ends, step, side="right"), n_nodes - 1)
+        node = owners[step]
         nth = jnp.where(step < step_ends[node], step - (step_ends - n_steps)[node], n_steps[node])
         place = ((row_ends - counts)[node] + nth * size)[None] + jnp.arange(size)[:, None]
         real = (place < row_ends[node][None])[None]

@@ -32,18 +32,23 @@ def first_best(gains: Array) -> Array:
     return (gains >= best - 1e-5 * jnp.abs(best)).argmax(-1)
 
 
-def weighted_mean(values: Array, weights: Array) -> Array:
-    """[1, columns]. XLA sums down a few columns far more slowly than it multiplies matrices."""
-    return _dot(weights[None] * inverse_or_zero(weights.sum()), values)
+def weighted_mean(columns: Array, weights: Array) -> Array:
+    """Of `columns` [columns, rows]. XLA sums far more slowly than it multiplies by a vector."""
+    return _dot(columns, weights * inverse_or_zero(weights.sum()))
 
 
-def standardise(values: Array, weights: Array) -> tuple[Array, Array]:
-    """Columns with weighted mean 0 and deviation 1 (or all 0), and their deviations."""
-    live = weights[:, None] > 0
-    offsets = jnp.where(live, values - values[live.argmax()][None], 0)
-    offsets = jnp.where(live, offsets - weighted_mean(offsets, weights), 0)
-    scale = jnp.sqrt(weighted_mean(offsets**2, weights)[0])
-    return offsets * inverse_or_zero(scale)[None], scale
+def centred(columns: Array, weights: Array) -> Array:
+    """`columns` [columns, rows] less their weighted means; exactly 0 where one is constant."""
+    live = weights[None] > 0
+    offsets = jnp.where(live, columns - columns[:, live.argmax(), None], 0)
+    return jnp.where(live, offsets - weighted_mean(offsets, weights)[:, None], 0)
+
+
+def standardise(columns: Array, weights: Array) -> tuple[Array, Array]:
+    """`columns` with weighted mean 0 and deviation 1 (or all 0), and their deviations."""
+    offsets = centred(columns, weights)
+    scale = jnp.sqrt(weighted_mean(offsets**2, weights))
+    return offsets * inverse_or_zero(scale)[:, None], scale
 
 
 def linear_fit(
@@ -59,10 +64,8 @@ def linear_fit(
     The children's models read `regressors`, by default `x` itself.
     """
     live, regressors = weights > 0, x if regressors is None else regressors
-    inputs = jnp.concatenate([live[None].astype(x.dtype), standardise(regressors, weights)[0].T])
-    n_inputs = len(inputs)
-    standard, scale = standardise(y, weights)
-    targets = (standard * scale[None]).T
+    inputs = jnp.concatenate([live[None].astype(x.dtype), standardise(regressors.T, weights)[0]])
+    targets = centred(y.T, weights)
     totals = _dot(inputs * weights[None], jnp.concatenate([inputs, targets]).T)
     # Children are fitted to what the parent leaves over, so their gain is no small difference.
     residuals = targets - _dot(solve_ridge(totals, _RIDGE).T, inputs)
@@ -71,15 +74,16 @@ def linear_fit(
     n_left, products = _side_products(x, edges, live, weights, inputs, residuals)
     models = solve_ridge(products, _RIDGE)
     allowed = jnp.minimum(n_left, live.sum() - n_left) >= jnp.maximum(min_rows, 1)
-    gains = jnp.where(allowed, (models * products[:, n_inputs:]).sum((0, 1, 2)), -jnp.inf)
+    gains = jnp.where(allowed, (models * products[:, len(inputs) :]).sum((0, 1, 2)), -jnp.inf)
 
     cut, features = first_best(gains), jnp.arange(x.shape[1])
     gain, edge = gains[features, cut], edges[features, cut]
     above = jnp.where(live[:, None] & (x > edge[None]), x, jnp.inf).min(0)
     best = first_best(gain)
-    fitted = jnp.einsum("iks,ir->skr", models[..., best, cut[best]], inputs, precision="highest")
-    left_error, right_error = ((fitted - residuals[None]) ** 2).sum(1) * weights[None]
-    exact = _cheapest_cut(x[:, best], left_error - right_error, live, min_rows)
+    chosen = models[..., best, cut[best]].T.reshape(-1, len(inputs))
+    left, right = _dot(chosen, inputs).reshape(2, *residuals.shape)
+    cost_of_left = ((left - residuals) ** 2 - (right - residuals) ** 2).sum(0) * weights
+    exact = _cheapest_cut(x[:, best], cost_of_left, live, min_rows)
     return gain, midpoint(edge, above).at[best].set(exact)
 
 

@@ -15,7 +15,13 @@ from mimic_jax.trees.edit import midpoint
 from mimic_jax.trees.linear import inverse_or_zero
 from mimic_jax.trees.routing import find_leaves
 from mimic_jax.trees.rows import as_rows
-from mimic_jax.trees.segments import group_counts, group_sums, order_by_value, scan_groups
+from mimic_jax.trees.segments import (
+    group_counts,
+    group_sums,
+    order_by_value,
+    running_count,
+    scan_groups,
+)
 from mimic_jax.trees.structure import Tree
 
 _FEATURES_AT_ONCE = 32
@@ -77,7 +83,7 @@ def _best_cuts(
     # Padding is one more group, which sorts last and which the segment reductions drop.
     group = jnp.where(live, group, n_groups)
     counts = group_counts(group, n_groups + 1)
-    ends = jnp.cumsum(counts)
+    ends = running_count(counts)
     place = jnp.arange(len(x), dtype=jnp.int32)
     orders = _by_feature(lambda v: order_by_value(group, jnp.where(live, v, 0), n_groups), x.T)
     group_at = group[orders[0]]
