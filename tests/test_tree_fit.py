@@ -15,6 +15,7 @@ from mimic_jax.trees.edit import midpoint
 from mimic_jax.trees.sparse import eliminate
 
 ROWS, FEATURES, ROOM = 800, 4, 6
+both_binnings = pytest.mark.parametrize("score", [None, trees.binned_variance])
 
 
 def fit(x, y, weights=None, **options):
@@ -47,18 +48,20 @@ def test_constant_leaves_are_scikit_learns(seed):
 @pytest.mark.parametrize(
     "distort", [lambda x: x, lambda x: 10 ** (8 * x), np.round], ids=["even", "skewed", "tied"]
 )
-def test_binned_scores_find_the_cuts_of_a_staircase(distort):
+@both_binnings
+def test_binned_scores_find_the_cuts_of_a_staircase(distort, score):
     x, _, weights = sample()
     x = distort(2 * x).astype(np.float32)
     steps = [x[:, f] > np.quantile(x[:, f], q) for f, q in ((1, 0.37), (3, 0.71))]
     y = (1000 + 3 * steps[0] + steps[1])[:, None] * np.ones(2, np.float32)
-    tree = fit(x, y, weights, max_leaves=ROOM, leaves="constant")
+    tree = fit(x, y, weights, max_leaves=ROOM, leaves="constant", split_score=score)
     assert tree.n_leaves == 4
     np.testing.assert_allclose(trees.predict(tree, x), y, atol=1e-3)
 
 
 @pytest.mark.parametrize("rare", [0, 1])
-def test_binned_scores_find_a_rare_flag_and_a_thin_tail(rare):
+@both_binnings
+def test_binned_scores_find_a_rare_flag_and_a_thin_tail(rare, score):
     rng = np.random.default_rng(0)
     for _ in range(10):
         x, _, _ = sample(rng.integers(1000))
@@ -67,7 +70,7 @@ def test_binned_scores_find_a_rare_flag_and_a_thin_tail(rare):
         tail = np.argsort(np.argsort(x[:, 2] * (2 * rare - 1))) >= ROWS - 5
         for marked in (x[:, 1] == rare, tail):
             y = marked[:, None] * np.ones(2, np.float32)
-            tree = fit(x, y, max_leaves=2, leaves="constant")
+            tree = fit(x, y, max_leaves=2, leaves="constant", split_score=score)
             np.testing.assert_allclose(trees.predict(tree, x), y, atol=1e-5)
 
 

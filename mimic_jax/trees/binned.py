@@ -7,8 +7,7 @@ from jax import Array
 
 from mimic_jax.trees.blocks import spread_rows
 from mimic_jax.trees.edit import midpoint
-from mimic_jax.trees.splits import centred, first_best, left_sums, quantile_edges
-from mimic_jax.trees.variance import variance_gains
+from mimic_jax.trees.splits import allowed_gains, centred, first_best, left_sums, quantile_edges
 
 # In 256ths, and closer in the tails, where a few rows can hold much of the variance.
 _QUANTILES = np.array([1, 2, 4, *range(8, 249, 10), 252, 254, 255, 256])
@@ -22,10 +21,7 @@ def binned_variance(x: Array, y: Array, weights: Array, min_rows: Array) -> tupl
     totals = addends.sum(1)[:, None, None]
 
     def gains_at(values: Array, edges: Array) -> Array:
-        left = left_sums(values, edges, live, addends)
-        right = totals - left
-        allowed = jnp.minimum(left[0], right[0]) >= jnp.maximum(min_rows, 1)
-        return jnp.where(allowed, variance_gains(left[1:], right[1:]), -jnp.inf)
+        return allowed_gains(left_sums(values, edges, live, addends), totals, min_rows)
 
     edges = quantile_edges(x, live, _QUANTILES, 256)
     gains = gains_at(x, edges)

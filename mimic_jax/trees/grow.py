@@ -7,22 +7,32 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
 from mimic_jax.errors import MimicError
+from mimic_jax.hardware import on_accelerator
+from mimic_jax.trees import histograms
 from mimic_jax.trees.binned import binned_variance
 from mimic_jax.trees.edit import empty
-from mimic_jax.trees.examine import MAX_FEATURES, NEWTON_STEPS, Cut, Recipe, examine
+from mimic_jax.trees.examine import (
+    MAX_FEATURES,
+    NEWTON_STEPS,
+    Cut,
+    Examiner,
+    Limits,
+    Recipe,
+    Samples,
+)
 from mimic_jax.trees.leaves import fit_blocks, leaf_blocks, record_blocks
-from mimic_jax.trees.linear import RIDGE, inverse_or_zero
+from mimic_jax.trees.linear import RIDGE
 from mimic_jax.trees.links import IDENTITY, Link
 from mimic_jax.trees.newton import newton_blocks
 from mimic_jax.trees.partition import Partition, divide, whole
-from mimic_jax.trees.routing import take, tested
 from mimic_jax.trees.rows import as_rows
 from mimic_jax.trees.sparse import Sparsity
 from mimic_jax.trees.splits import SplitScore, first_best, linear_fit
-from mimic_jax.trees.structure import MAX_DEPTH, MODEL_FIELDS, Tree
+from mimic_jax.trees.structure import MAX_DEPTH, Tree
 
 MAX_LEAVES = 4096
 
@@ -32,6 +42,7 @@ class _Growth(NamedTuple):
     parts: Partition
     n_scored: Array
     cuts: Cut  # [nodes]: each leaf's best split
+    memory: Any
 
 
 def fit(
@@ -66,7 +77,8 @@ def fit(
         sparsity: Which terms the leaves drop. By default none.
         oblique: Let a split test two features, where that gains a tenth more.
         split_features, leaf_features: The columns that splits and leaves may use. By default all.
-        split_score: By default `linear_fit` or `binned_variance`, to suit the leaves.
+        split_score: By default `linear_fit` or `binned_variance`, to suit the leaves. On a CPU,
+            plain constant leaves use histograms of all rows, unless this or `split_rows` is given.
         split_rows: A node's split and, if it is split, its model come from at most this many of
             its rows, evenly spaced: by default 4,096, and twice that for constant leaves. Leaves
             are fitted to all of theirs.
@@ -86,9 +98,14 @@ def fit(
         terms,
         oblique,
     )
+    plain = not (terms or link or oblique or split_score or split_rows or on_accelerator())
+    if plain and histograms.has_room(
+        len(xs), len(recipe.split_features), ys.shape[1], recipe.capacity
+    ):
+        recipe = recipe._replace(score=None)
     if min_rows is None:
         min_rows = 3 * (1 + min(len(terms), MAX_FEATURES)) if terms else 1
-    tree = _grow(xs, ys, ws, max_leaves, min_rows, max_err, ridge, recipe)
+    tree = _grow(xs, ys, ws, Limits(max_leaves, min_rows, max_err, ridge), recipe)
     return _refit(tree, xs, ys, ws, ridge, link, 2, sparsity)
 
 
@@ -148,54 +165,48 @@ def _refit(
 
 
 @functools.partial(jax.jit, static_argnames="recipe")
-def _grow(
-    x: Array,
-    y: Array,
-    weights: Array,
-    max_leaves: Array,
-    min_rows: Array,
-    max_err: Array,
-    ridge: Array,
-    recipe: Recipe,
-) -> Tree:
+def _grow(x: Array, y: Array, weights: Array, limits: Limits, recipe: Recipe) -> Tree:
+    grow = functools.partial(_grow_one, recipe=recipe)
+    # On a CPU, trees grown in step would only wait for each other, and copy more.
+    return (grow if on_accelerator() else sequential_vmap(grow))(x, y, weights, limits)
+
+
+def _grow_one(x: Array, y: Array, weights: Array, limits: Limits, recipe: Recipe) -> Tree:
+    examiner: Examiner = (
+        Samples(x, y, weights, limits, recipe)
+        if recipe.score
+        else histograms.Histograms(x, y, weights, limits, recipe.split_features)
+    )
+
     def score_next(growth: _Growth) -> _Growth:
-        tree, parts, node, cuts = growth
-        rows, real = parts.sample(node, recipe.split_rows)
-        sample_weights = jnp.where(real, weights[rows], 0)
-        sample_min_rows = jnp.ceil(min_rows * (real.sum() / parts.n_rows[node])).astype(jnp.int32)
-        model, cut = examine(
-            x[rows], y[rows], sample_weights, sample_min_rows, max_err, ridge, recipe
-        )
-        scale = parts.weight[node] * inverse_or_zero(sample_weights.sum())
-        cut = cut._replace(gain=jnp.where(tree.depth[node] < MAX_DEPTH, cut.gain * scale, 0))
+        tree, parts, node, cuts, memory = growth
+        model, cut, memory = examiner.examine(memory, parts, node)
+        cut = cut._replace(gain=jnp.where(tree.depth[node] < MAX_DEPTH, cut.gain, 0))
         cuts = Cut(*(old.at[node].set(new) for old, new in zip(cuts, cut, strict=True)))
-        models = {
-            name: getattr(tree, name).at[node].set(getattr(model, name)[0]) for name in MODEL_FIELDS
-        }
-        return _Growth(tree._replace(**models), parts, node + 1, cuts)
+        models = {name: getattr(tree, name).at[node].set(new) for name, new in model.items()}
+        return _Growth(tree._replace(**models), parts, node + 1, cuts, memory)
 
     def is_due(growth: _Growth) -> Array:
-        has_room = growth.tree.n_leaves < jnp.minimum(max_leaves, recipe.capacity)
+        has_room = growth.tree.n_leaves < jnp.minimum(limits.max_leaves, recipe.capacity)
         return (growth.n_scored == growth.tree.n_nodes) & (growth.cuts.gain.max() > 0) & has_room
 
     def advance(growth: _Growth) -> _Growth:
         if recipe.capacity == 1:
             return score_next(growth)
         # At most one turn. XLA would copy the rows' order into and out of a cond.
-        return jax.lax.while_loop(is_due, split_best, score_next(growth))
+        split = functools.partial(_split_best, examiner=examiner, weights=weights)
+        return jax.lax.while_loop(is_due, split, score_next(growth))
 
-    split_best = functools.partial(
-        _split_best, columns=x.T.ravel(), weights=weights, oblique=recipe.oblique
-    )
     tree = empty(recipe.capacity, x.shape[1], y.shape[1], recipe.n_terms, x.dtype)
     no_cuts = Cut(tree.threshold, tree.feature, tree.threshold, tree.second_feature, tree.slant)
-    start = _Growth(tree, whole(weights, tree.capacity), jnp.int32(0), no_cuts)
+    parts = whole(weights, tree.capacity)
+    start = _Growth(tree, parts, jnp.int32(0), no_cuts, examiner.start(tree.capacity))
     return jax.lax.while_loop(lambda g: g.n_scored < g.tree.n_nodes, advance, start).tree
 
 
-def _split_best(growth: _Growth, columns: Array, weights: Array, oblique: bool) -> _Growth:
+def _split_best(growth: _Growth, examiner: Examiner, weights: Array) -> _Growth:
     """Unlike `edit.split`, this touches three nodes, and leaves the children without models."""
-    tree, parts, n_scored, cuts = growth
+    tree, parts, n_scored, cuts, memory = growth
     node = first_best(cuts.gain).astype(jnp.int32)
     cut = Cut(*(field[node] for field in cuts))
     children = tree.n_nodes + jnp.arange(2, dtype=jnp.int32)
@@ -206,12 +217,6 @@ def _split_best(growth: _Growth, columns: Array, weights: Array, oblique: bool) 
         depth=tree.depth.at[children].set(tree.depth[node] + 1),
         **{name: getattr(tree, name).at[node].set(getattr(cut, name)) for name in Cut._fields[1:]},
     )
-
-    def goes_left(rows: Array) -> Array:
-        first, second = (
-            take(columns, f * len(weights) + rows) for f in (cut.feature, cut.second_feature)
-        )
-        return (tested(first, cut.slant, second) if oblique else first) <= cut.threshold
-
-    parts = divide(parts, node, children, goes_left, weights)
-    return _Growth(tree, parts, n_scored, cuts._replace(gain=cuts.gain.at[node].set(0)))
+    parts = divide(parts, node, children, examiner.goes_left(cut), weights)
+    memory = examiner.after_split(memory, parts, node, children)
+    return _Growth(tree, parts, n_scored, cuts._replace(gain=cuts.gain.at[node].set(0)), memory)

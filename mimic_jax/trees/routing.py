@@ -1,5 +1,7 @@
 """Send rows down a tree and evaluate node models."""
 
+from typing import Any
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -8,6 +10,8 @@ from jax import Array
 from mimic_jax.errors import MimicError
 from mimic_jax.trees.structure import Tree
 
+UNCHECKED: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+"""Indexing without the checks for negative and stray indices, which double its cost."""
 _WRITTEN_OUT_TERMS = 32
 
 
@@ -79,7 +83,4 @@ def _pick(x: Array, columns: Array) -> Array:
 
 
 def take(array: Array, index: Array) -> Array:
-    """Indexing without the checks for negative and stray indices, which double its cost."""
-    return array.at[index.astype(jnp.uint32)].get(
-        mode="promise_in_bounds", wrap_negative_indices=False
-    )
+    return array.at[index.astype(jnp.uint32)].get(**UNCHECKED)

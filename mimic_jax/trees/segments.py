@@ -43,7 +43,7 @@ def search(ordered: Array, values: Array, side: str = "left") -> Array:
 
 
 def owners_of(ends: Array, size: int) -> Array:
-    """The group of each of `size` places in a line, given where groups end. The last has the rest."""
+    """The group of each of `size` places, given where groups end. The last has the rest."""
     return running_count(group_counts(jnp.minimum(ends[:-1], size), size))
 
 

@@ -13,6 +13,7 @@ from mimic_jax.trees.blocks import spread_rows
 from mimic_jax.trees.edit import midpoint
 from mimic_jax.trees.linear import inverse_or_zero, solve_ridge
 from mimic_jax.trees.segments import order_by_value, sort_floats
+from mimic_jax.trees.variance import variance_gains
 
 SplitScore = Callable[[Array, Array, Array, Array], tuple[Array, Array]]
 """(x [rows, features], y [rows, outputs], weights [rows], min_rows) -> (gain, threshold).
@@ -32,9 +33,18 @@ def first_best(gains: Array) -> Array:
     return (gains >= best - 1e-5 * jnp.abs(best)).argmax(-1)
 
 
+def allowed_gains(left: Array, totals: Array, min_rows: Array) -> Array:
+    """For constant leaves, from sums [2 + outputs, ...] of rows, weights and weighted targets."""
+    right = totals - left
+    allowed = jnp.minimum(left[0], right[0]) >= jnp.maximum(min_rows, 1)
+    return jnp.where(allowed, variance_gains(left[1:], right[1:]), -jnp.inf)
+
+
 def weighted_mean(columns: Array, weights: Array) -> Array:
     """Of `columns` [columns, rows]. XLA sums far more slowly than it multiplies by a vector."""
-    return _dot(columns, weights * inverse_or_zero(weights.sum()))
+    # With the ones, even a single column is a matrix.
+    sums = _dot(jnp.concatenate([columns, jnp.ones_like(weights)[None]]), weights)
+    return sums[:-1] * inverse_or_zero(sums[-1:])
 
 
 def centred(columns: Array, weights: Array) -> Array:
