@@ -1,5 +1,7 @@
 """The `mimic-jax` command. Each command is a dataclass of arguments with an `execute` method."""
 
+import atexit
+import gc
 import io
 import os
 import pkgutil
@@ -31,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("\n".join(f"  {name:<10}{purpose}" for name, (_, purpose) in _COMMANDS.items()))
         return 0
     _keep_compiled_code()
+    if argv is None:
+        _collect_less()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -66,6 +70,12 @@ def _parse(name: str, words: Sequence[str]) -> Any:
         default = distill_defaults(words)
     command = pkgutil.resolve_name(f"{__name__}.{_COMMANDS[name][0]}")
     return tyro.cli(command, args=words, prog=f"mimic-jax {name}", default=default)
+
+
+def _collect_less() -> None:
+    """Importing and tracing make millions of lasting objects, and searching them takes a second."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _keep_compiled_code() -> None:

@@ -1,5 +1,7 @@
 """Fit leaves through a link, by damped Newton steps taken in all leaves at once."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -14,6 +16,7 @@ from mimic_jax.trees.structure import Tree
 
 STEP_SIZES = (0.0, 1.0, 0.5, 0.1)
 """Each leaf takes the one that lowers its loss most. Two competing classes need exactly 0.5."""
+_MOST_NUMBERS = 2**24
 
 
 def newton_blocks(
@@ -32,36 +35,45 @@ def newton_blocks(
     again. Inside, coefficients are [inputs, outputs, nodes].
     """
     design = leaf_design(tree, x, blocks)
-    inputs, targets, weights = design.inputs, y[blocks.rows], blocks.weights
-    n_inputs = inputs.shape[-1]
+    # XLA is four times as fast with rows on the last axis: [blocks, inputs or outputs, rows].
+    inputs, targets = design.inputs.mT, y[blocks.rows].mT
+    weights, n_inputs, n_outputs = blocks.weights, inputs.shape[1], targets.shape[1]
+    outputs_at_once = n_outputs if n_outputs * inputs.size <= _MOST_NUMBERS else None
+    loss, mean, curvature = (functools.partial(function, axis=1) for function in link)
     is_slope = (jnp.arange(n_inputs) > 0)[:, None, None]
     penalty = ridge * blocks.total(weights.sum(1))[None, None] * is_slope
     identity = jnp.eye(n_inputs, dtype=x.dtype)[..., None, None]
 
     def outputs_of(coefficients: Array) -> Array:
         by_block = jnp.moveaxis(coefficients, -1, 0)[blocks.group]
-        return jnp.einsum("bri,bik->brk", inputs, by_block, precision="highest")
+        return functools.reduce(
+            jnp.add, (inputs[:, i, None] * by_block[:, i, :, None] for i in range(n_inputs))
+        )
 
     def per_leaf(columns: Array) -> Array:
-        sums = jnp.einsum("bri,brj->bij", inputs, columns, precision="highest")
-        return jnp.moveaxis(blocks.total(sums), 0, -1)
+        sums = jnp.einsum("bjr,bir->bji", columns, inputs, precision="highest")
+        return blocks.total(sums).T
 
     def step(coefficients: Array, active: Array) -> tuple[Array, Array, Array]:
         """Better coefficients, with the Hessians before the step and the tree's loss after it."""
         outputs = outputs_of(coefficients)
-        gradient = per_leaf((link.mean(outputs) - targets) * weights[..., None])
+        gradient = per_leaf((mean(outputs) - targets) * weights[:, None])
         gradient += penalty * coefficients
-        curvature = jnp.moveaxis(link.curvature(outputs) * weights[..., None], -1, 0)
-        hessians = jax.lax.map(lambda rows: per_leaf(inputs * rows[..., None]), curvature)
+        bends = curvature(outputs).swapaxes(0, 1) * weights[None]
+        hessians = jax.lax.map(
+            lambda rows: per_leaf(inputs * rows[:, None]), bends, batch_size=outputs_at_once
+        )
         hessians = jnp.moveaxis(hessians, 0, 2) + penalty[None] * identity
         system = jnp.concatenate([hessians * active[None], gradient[:, None]], 1) * active[:, None]
         direction = -sweep(system, n_inputs)[:, 0]
         change = outputs_of(direction)
 
         def loss_after(size: Array) -> Array:
-            losses = link.loss(outputs + size * change, targets) * weights
+            losses = loss(outputs + size * change, targets) * weights
             shrinkage = penalty * (coefficients + size * direction) ** 2 / 2
-            return blocks.total(losses.sum(1)) + shrinkage.sum((0, 1))
+            return blocks.total(
+                jnp.matmul(losses, jnp.ones_like(losses[0]), precision="highest")
+            ) + shrinkage.sum((0, 1))
 
         sizes = jnp.array(STEP_SIZES, x.dtype)
         losses = jnp.nan_to_num(jax.lax.map(loss_after, sizes), nan=jnp.inf)
@@ -75,12 +87,12 @@ def newton_blocks(
     def thin(coefficients: Array, active: Array, hessians: Array, loss: Array) -> tuple[Array, ...]:
         assert sparsity is not None
         varies = jnp.concatenate([blocks.counts[None] > 0, design.scale.T > 0])[:, None]
-        n_terms = varies[1:].sum() * (targets.shape[-1] - (link is SOFTMAX))
+        n_terms = varies[1:].sum() * (n_outputs - (link is SOFTMAX))
         # A perfect fit must still put a price on slopes that are only rounding.
-        spread = (weights[..., None] * blocks.centred(targets)[0] ** 2).sum()
+        spread = (weights[..., None] * blocks.centred(targets.mT)[0] ** 2).sum()
         price = sparsity.price * (loss + 1e-6 * spread + 1e-30) / (n_terms + SPARE_TERMS)
         if link is SOFTMAX:
-            mass = blocks.total((weights[..., None] * targets).sum(1)).T
+            mass = blocks.total((weights[:, None] * targets).sum(2)).T
             coefficients, active = fewest_scores(coefficients, mass, price)
         active &= varies
         thinned, kept = eliminate(coefficients, active, hessians, price, sparsity.max_terms)

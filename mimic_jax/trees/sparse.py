@@ -36,16 +36,18 @@ def eliminate(
     identity = jnp.expand_dims(jnp.eye(n_inputs, dtype=hessians.dtype), range(2, hessians.ndim))
     hessians = jnp.where(active[:, None] & active[None], hessians * (1 + _DAMPING * identity), 0)
     inverse = sweep(jnp.concatenate([hessians, identity + 0 * hessians], 1), n_inputs)
-    index = jnp.expand_dims(jnp.arange(n_inputs), range(1, active.ndim))
+    diagonal = jnp.arange(n_inputs)
+    index = jnp.expand_dims(diagonal, range(1, active.ndim))
 
     def drop_one(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         values, active, inverse = carry
-        stiffness = inverse_or_zero((inverse * identity).sum(1))
+        stiffness = inverse_or_zero(inverse[diagonal, diagonal])
         droppable = active & (index > 0)
         worth = jnp.where(droppable, values**2 * stiffness / 2, jnp.inf)
         due = (worth.min(0) < price) | (droppable.sum(0) > max_terms)
-        dropped = (index == worth.argmin(0)[None]) & due[None]
-        column = (inverse * dropped[None]).sum(1)
+        least = worth.argmin(0)[None]
+        dropped = (index == least) & due[None]
+        column = jnp.take_along_axis(inverse, least[None], 1)[:, 0]
         pull = column * (stiffness * dropped).sum(0)[None]
         active &= ~dropped
         values = jnp.where(active, values - pull * (values * dropped).sum(0)[None], 0)
