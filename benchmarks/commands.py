@@ -23,11 +23,23 @@ CLASSIC = {
     "Acrobot-v1": "dqn/Acrobot",
     "Pendulum-v1": "sac/Pendulum",
 }
+GRID = """
+envs = ["{env}"]
+teachers = ['{teacher}']
+methods = ["dagger", "lmut"]
+seeds = 2
+settings.max_leaves = [4, 16]
+"""
 
 
-def time_twice(label, *words):
+def time_twice(label, *words, fresh=None):
+    def run(cache):
+        if fresh:
+            shutil.rmtree(fresh, ignore_errors=True)
+        return run_command(*words, JAX_COMPILATION_CACHE_DIR=cache)
+
     with tempfile.TemporaryDirectory() as cache:
-        cold, warm = (run_command(*words, JAX_COMPILATION_CACHE_DIR=cache) for _ in range(2))
+        cold, warm = run(cache), run(cache)
     print_row(label, f"{cold['wall']:.2f}", f"{warm['wall']:.2f}", f"{cold['gigabytes']:.1f}")
 
 
@@ -44,12 +56,14 @@ def main(out: Path, envs: tuple[str, ...] = tuple(CLASSIC), reading: bool = True
     large.save(out / "large" / "student.json")
     small = out / (env := envs[0])
     time_twice(f"evaluate, {env}", "evaluate", small, env)
+    time_twice(f"train {env}", "train", env, "--out", out / "teacher", "--overwrite")
+    (grid := out / "grid.toml").write_text(GRID.format(env=env, teacher=zoo_agent(CLASSIC[env])))
+    time_twice(f"sweep of 8 cells, {env}", "sweep", grid, "--out", out / "grid", fresh=out / "grid")
     for size, student in ((env, small), ("512 leaves", out / "large")):
         time_twice(f"explain, {size}", "explain", student)
         for form in ("python", "c", "onnx", "dot", "csv"):
-            shutil.rmtree(folder := out / "exports", ignore_errors=True)
-            words = (student, "--to", form, "--out", folder / f"policy.{form}")
-            time_twice(f"export --to {form}, {size}", "export", *words)
+            words = (student, "--to", form, "--out", out / "exports" / f"policy.{form}")
+            time_twice(f"export --to {form}, {size}", "export", *words, fresh=out / "exports")
 
 
 if __name__ == "__main__":

@@ -79,7 +79,16 @@ def worst_late_iterate(run):
 def print_runs(out, table, rows, seeds):
     last = "One leaf" if table == "return" else "Worst late iterate"
     print_header(
-        *("Agent", "Leaves", "Parameters", "Return by seed", "Median", "Agreement", last),
+        *(
+            "Agent",
+            "Its return",
+            "Leaves",
+            "Parameters",
+            "Return by seed",
+            "Median",
+            "Agreement",
+            last,
+        ),
         *("Most CPU s", "Most GB"),
     )
     for agent, env, leaves in rows:
@@ -92,6 +101,7 @@ def print_runs(out, table, rows, seeds):
             extra = ""
         print_row(
             agent,
+            f"{teachers_return(out, agent, env):.1f}",
             *(listed(run[size] for run in runs) for size in ("leaves", "parameters")),
             listed((run["judged"] for run in runs), ".1f"),
             f"{median(run['judged'] for run in runs):.1f}",
@@ -102,29 +112,42 @@ def print_runs(out, table, rows, seeds):
         )
 
 
-def teacher_and_peer(agent, env_id, leaves, seed):
+def teacher_in(env, agent):
     import jax
+
+    return functools.partial(jax.jit(mj.Policy.act), mj.load_teacher(zoo_agent(agent), env))
+
+
+def teachers_return(out, agent, env_id):
+    def work():
+        act = teacher_in(mj.make_env(f"gymnasium:{env_id}", workers=1), agent)
+        return judge(env_id, act, episodes_for(env_id))
+
+    return remembered(out / f"teacher-{agent.replace('/', '-')}.json", work)
+
+
+def peers_return(agent, env_id, leaves, seed):
     import sklearn_dagger
 
     env, config = mj.make_env(f"gymnasium:{env_id}", workers=1), mj.DAggerConfig()
-    act = functools.partial(jax.jit(mj.Policy.act), mj.load_teacher(zoo_agent(agent), env))
+    act = teacher_in(env, agent)
     shape = mj.dagger.round_shape(env, config)
     peer = sklearn_dagger.learn(env_id, act, leaves, config.rounds, *shape, seed)
-    return [judge(env_id, player, episodes_for(env_id)) for player in (act, peer)]
+    return judge(env_id, peer, episodes_for(env_id))
 
 
 def print_baselines(out, rows, seeds):
     print_header("Agent", "Teacher", "One linear leaf", "scikit-learn, same leaves")
     for agent, env, leaves in rows:
         linear = [judged_run(out, "mimic", agent, env, 1, seed)["judged"] for seed in seeds]
-        pairs = [
+        peers = [
             remembered(
                 out / f"peer-{agent.replace('/', '-')}-{seed}.json",
-                functools.partial(teacher_and_peer, agent, env, leaves, seed),
+                functools.partial(peers_return, agent, env, leaves, seed),
             )
             for seed in seeds
         ]
-        teacher, peer = map(median, zip(*pairs, strict=True))
+        teacher, peer = teachers_return(out, agent, env), median(peers)
         print_row(agent, *(f"{value:.1f}" for value in (teacher, median(linear), peer)))
 
 

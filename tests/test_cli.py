@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import runpy
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,6 +16,8 @@ import pytest
 from mimic_jax.cli import main
 from mimic_jax.errors import MimicError
 from mimic_jax.pipeline.folder import RunFolder
+
+FORMAT_1 = Path(__file__).parent / "format_1"
 
 
 def command(*words, **options):
@@ -201,7 +204,7 @@ def test_no_result_is_reused_for_an_environment_that_is_the_users_code(tmp_path,
 
 
 def test_a_reader_that_leaves_early_gets_no_traceback():
-    line = [sys.executable, "-m", "mimic_jax", "explain", Path(__file__).parent / "format_1"]
+    line = [sys.executable, "-m", "mimic_jax", "explain", FORMAT_1]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         child.stdout.close()
         assert (child.stderr.read(), child.wait()) == (b"", 141)
@@ -235,6 +238,52 @@ def test_an_interrupted_distillation_resumes_unless_the_teachers_code_changed(
     assert distill("whole") == 0 and len(gathered) - resumed == (0 if changed else 2)
     students = [(tmp_path / out / "student.json").read_text() for out in ("broken", "whole")]
     assert students[0] == students[1] and not list((tmp_path / "broken").glob(".*"))
+
+
+KILLED_WHILE_WRITING = """
+import os, pathlib, signal, sys
+from mimic_jax import cli, journal
+from mimic_jax.teachers import training
+
+training.CHECKPOINT_SECONDS = journal.SHORT_RUN_SECONDS = 0
+journal.QUICK_STEP_SECONDS = -1
+sign, replace = sys.argv.pop(), pathlib.Path.replace
+
+def replace_then_die(partial, path):
+    replace(partial, path)
+    if path.match(sign):
+        partial.write_text("the start of the next write")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+pathlib.Path.replace = replace_then_die
+cli.main()
+"""
+
+
+def test_a_run_killed_while_it_trains_and_while_it_distils_ends_the_same(first_run, tmp_path):
+    words, out = ["distill", "CartPole-v1", "--out"], tmp_path / "out"
+    for sign in ("checkpoint.safetensors", ".journal/*"):
+        line = [sys.executable, "-c", KILLED_WHILE_WRITING, *words, "out", sign]
+        assert subprocess.run(line, cwd=tmp_path, capture_output=True).returncode == -signal.SIGKILL
+        assert not list(out.glob("[!.]*"))
+    assert main([*words, str(out)]) == 0 and not list(out.rglob(".*"))
+    for name in ("student.json", "weights.safetensors"):
+        assert (out / name).read_bytes() == (first_run[0] / name).read_bytes()
+
+
+def test_compiled_code_that_was_cut_short_is_dropped_quietly(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if "_CACHE_" not in name}
+    line = [sys.executable, "-m", "mimic_jax", "evaluate", FORMAT_1, "MountainCar-v0"]
+
+    def evaluate():
+        variables = environment | {"XDG_CACHE_HOME": str(tmp_path)}
+        return subprocess.run(line, env=variables, capture_output=True, check=True)
+
+    first, (entry,) = evaluate(), tmp_path.glob("mimic_jax/jit_play-*")
+    os.truncate(entry, 100)
+    second = evaluate()
+    assert second.stdout == first.stdout and b"Warning" not in second.stderr
+    assert entry.stat().st_size > 100
 
 
 def test_a_folder_that_cannot_be_written_is_found_before_the_work(tmp_path, monkeypatch, capsys):

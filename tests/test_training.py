@@ -242,6 +242,11 @@ def test_a_saved_teacher_loads_unchanged(continuous, tmp_path):
     assert jnp.array_equal(loaded.policy.act(PHASES), teacher(continuous).policy.act(PHASES))
 
 
+def test_a_bare_policy_is_not_saved_as_a_teacher(tmp_path):
+    with pytest.raises(MimicError, match="whole result of train, not a Policy"):
+        saved.save_teacher(teacher(False).policy, tmp_path)
+
+
 @pytest.mark.parametrize("name", [saved.DOCUMENT, saved.WEIGHTS, saved.EXPERIENCE])
 @pytest.mark.parametrize("missing", [False, True])
 def test_a_damaged_file_is_named(name, missing, tmp_path):

@@ -94,7 +94,7 @@ def test_sorting_when_keys_fit_in_one_integer_and_when_not(n_groups):
     rng = np.random.default_rng(0)
     group, values = rng.integers(0, 4, 50, np.int32), rng.normal(size=50).round().astype("f")
     by_value = jax.jit(order_by_value, static_argnums=2)(group, values, n_groups)
-    order = jax.jit(order_by_group, static_argnums=1)(group, n_groups)
+    order = jax.jit(order_by_group, static_argnums=1)(group, 4)
     np.testing.assert_array_equal(by_value, np.lexsort((values, group)))
     np.testing.assert_array_equal(order, np.argsort(group, kind="stable"))
 

@@ -1,16 +1,14 @@
 """The `mimic-jax` command. Each command is a dataclass of arguments with an `execute` method."""
 
-import atexit
-import gc
 import io
 import os
 import pkgutil
 import sys
 import traceback
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
+from mimic_jax.cli import process
 from mimic_jax.errors import MimicError, did_you_mean
 
 BAD_INPUT, OUR_FAULT, INTERRUPTED, CLOSED_PIPE = 2, 70, 130, 141
@@ -32,9 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("usage: mimic-jax COMMAND [-h] ...\n")
         print("\n".join(f"  {name:<10}{purpose}" for name, (_, purpose) in _COMMANDS.items()))
         return 0
-    _keep_compiled_code()
+    process.keep_compiled_code()
     if argv is None:
-        _collect_less()
+        process.collect_less()
+        process.drop_broken_code()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -70,16 +69,3 @@ def _parse(name: str, words: Sequence[str]) -> Any:
         default = distill_defaults(words)
     command = pkgutil.resolve_name(f"{__name__}.{_COMMANDS[name][0]}")
     return tyro.cli(command, args=words, prog=f"mimic-jax {name}", default=default)
-
-
-def _collect_less() -> None:
-    """Importing and tracing make millions of lasting objects, and searching them takes a second."""
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-
-
-def _keep_compiled_code() -> None:
-    """Turn on JAX's compilation cache, leaving alone whatever the user has set."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mimic_jax")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -81,7 +81,7 @@ class _Writes(_Plays):
     seed: int = setting(0, at_least=0, at_most=2**32 - 1)
     """The same seed gives the same result on one device and version."""
     out: Path | None = None
-    """The folder to write. By default a new one under runs/."""
+    """The folder to write. By default one under runs/ for each distinct command."""
     overwrite: bool = False
     """Replace the run that is in the folder."""
     reward_target: float | None = None

@@ -29,7 +29,7 @@ class Sweep:
     set: Annotated[UseAppendAction[list[str]], tyro.conf.arg(metavar="KEY=VALUE")] = (
         dataclasses.field(default_factory=list)
     )
-    """Replace one key of the preset or file, as in --set repeats=3. May be repeated."""
+    """Replace one key of the preset or file, as in --set seeds=3. May be repeated."""
     dry_run: bool = False
     """List the cells and whether each is done; run nothing."""
     scheduler: Annotated[str | None, tyro.conf.arg(metavar="ADDRESS")] = None

@@ -128,5 +128,3 @@ PAPER = DQNConfig(
     averaged_networks=10,
 )
 """Green and Sheppard's section IV-B. They add a reward target for each task."""
-
-PRESETS = {"default": DQNConfig(), "paper": PAPER}

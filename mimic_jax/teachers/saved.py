@@ -23,6 +23,10 @@ EXPERIENCE = "experience.safetensors"
 
 def save_teacher(trained: Trained, folder: Path | str) -> None:
     """Write the folder. `teacher.json` comes last, and names the other files by their digests."""
+    if not isinstance(trained, Trained):
+        raise MimicError(
+            f"save_teacher takes the whole result of train, not a {type(trained).__name__}."
+        )
     folder, policy = Path(folder), trained.policy
     write_arrays(folder / WEIGHTS, policy.params)
     write_arrays(folder / EXPERIENCE, trained.experience)

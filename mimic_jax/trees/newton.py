@@ -71,9 +71,8 @@ def newton_blocks(
         def loss_after(size: Array) -> Array:
             losses = loss(outputs + size * change, targets) * weights
             shrinkage = penalty * (coefficients + size * direction) ** 2 / 2
-            return blocks.total(
-                jnp.matmul(losses, jnp.ones_like(losses[0]), precision="highest")
-            ) + shrinkage.sum((0, 1))
+            by_block = jnp.matmul(losses, jnp.ones_like(losses[0]), precision="highest")
+            return blocks.total(by_block) + shrinkage.sum((0, 1))
 
         sizes = jnp.array(STEP_SIZES, x.dtype)
         losses = jnp.nan_to_num(jax.lax.map(loss_after, sizes), nan=jnp.inf)
