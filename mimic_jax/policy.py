@@ -168,11 +168,10 @@ class Mixture:
         spaces = self.teacher.spaces
         draws = jax.vmap(lambda key: jax.random.uniform(key, (spaces.n_actions + 2,)))(keys)
         actions = self.student.act(observations, steps)
+        taught = draws[:, 0] < self.beta
         actions = jax.lax.cond(
-            jnp.asarray(self.beta) > 0,
-            lambda: _where_rows(
-                draws[:, 0] < self.beta, self.teacher.act(observations, steps), actions
-            ),
+            taught.any(),
+            lambda: _where_rows(taught, self.teacher.act(observations, steps), actions),
             lambda: actions,
         )
         if spaces.discrete:
