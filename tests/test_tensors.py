@@ -18,9 +18,9 @@ def saved(tensors, zipped=True):
     return stream.getvalue()
 
 
-def with_members(content, change):
+def with_members(content, change, compression=zipfile.ZIP_DEFLATED):
     source = zipfile.ZipFile(io.BytesIO(content))
-    with zipfile.ZipFile(stream := io.BytesIO(), "w") as changed:
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", compression) as changed:
         for name in source.namelist():
             changed.writestr(name, change(name.partition("/")[2], source.read(name)))
     return stream.getvalue()
@@ -52,6 +52,14 @@ def test_a_tensor_may_not_reach_past_its_numbers():
         read_tensors(short)
 
 
+def test_what_could_be_misread_or_unpack_without_limit_is_refused():
+    with pytest.raises(ValueError, match="negated"):
+        read_tensors(saved({"w": torch.ones(2)._neg_view()}))
+    with pytest.raises(ValueError, match="neither stored nor deflated"):
+        read_tensors(with_members(saved({"w": torch.ones(2)}), {}.get, zipfile.ZIP_BZIP2))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @both_formats
 def test_damage_never_gives_numbers_from_outside_the_file(zipped):
     rng, whole, read = np.random.default_rng(0), saved({"w": torch.ones(5, 4)[1:]}, zipped), []

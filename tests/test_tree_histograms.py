@@ -44,6 +44,21 @@ def test_the_error_is_near_that_of_trying_every_cut(case, leaves):
     assert own <= 1.05 * theirs + 1e-12
 
 
+@pytest.mark.parametrize("case", ["light outlier first", "heavy row", "heavy flat part"])
+def test_uneven_weights_drown_no_row(case):
+    (x, y), weights = rows("smooth"), np.ones(ROWS, np.float32)
+    if case == "light outlier first":
+        y[0], weights[0] = 3000, 1e-12
+    elif case == "heavy row":
+        weights[7] = 1e10
+    else:
+        y[C < 0.2], weights[C < 0.2] = 0.5, 1e8
+    known = DecisionTreeRegressor(max_leaf_nodes=16, random_state=0).fit(x, y, weights)
+    ours = trees.predict(fit(x, y, weights, max_leaves=16), x)[:, 0]
+    own, theirs = (np.average((p - y) ** 2, weights=weights) for p in (ours, known.predict(x)))
+    assert own <= 1.15 * theirs
+
+
 def test_growth_stops_where_leaves_are_pure_small_or_good_enough():
     assert fit(*rows("spike"), max_leaves=ROOM).n_leaves == 3
     x, y = rows("smooth")
@@ -70,10 +85,21 @@ def test_padding_vmap_and_barred_features_change_nothing():
     def padded(weights):
         return trees.fit(x, y, weights, max_leaves=8, leaves="constant", split_features=[1, 2])
 
-    both = jax.vmap(padded)(np.float32([weights, 3 * weights]))
+    both = jax.vmap(padded)(np.float32([weights, 3 * weights, 0 * weights]))
+    assert both.n_nodes[2] == 1 and not both.intercept[2].any()
     for lane in range(2):
         np.testing.assert_array_equal(both.threshold[lane], alone.threshold)
         np.testing.assert_array_equal(both.feature[lane], (alone.feature + 1) * alone.is_inner)
+
+
+def test_a_fit_has_forward_derivatives():
+    x, y = (array[:50] for array in rows("smooth"))
+
+    def total(y):
+        return trees.predict(trees.fit(x, y, max_leaves=3, leaves="constant"), x).sum()
+
+    # Leaves are means, so the predictions add up to the targets.
+    np.testing.assert_allclose(jax.jacfwd(total)(y), 1, atol=1e-3)
 
 
 def test_tallies_are_right_and_stay_native_loops_under_vmap():

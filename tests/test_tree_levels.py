@@ -94,9 +94,12 @@ def test_sorting_when_keys_fit_in_one_integer_and_when_not(n_groups):
     rng = np.random.default_rng(0)
     group, values = rng.integers(0, 4, 50, np.int32), rng.normal(size=50).round().astype("f")
     by_value = jax.jit(order_by_value, static_argnums=2)(group, values, n_groups)
-    order = jax.jit(order_by_group, static_argnums=1)(group, 4)
     np.testing.assert_array_equal(by_value, np.lexsort((values, group)))
-    np.testing.assert_array_equal(order, np.argsort(group, kind="stable"))
+
+
+def test_rows_are_ordered_by_group_with_padding_last():
+    group = np.random.default_rng(0).integers(0, 5, 50, np.int32)
+    np.testing.assert_array_equal(order_by_group(group, 4), np.argsort(group, kind="stable"))
 
 
 def test_packed_leaves_score_as_they_do_all_together():

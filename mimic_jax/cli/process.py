@@ -27,6 +27,7 @@ def drop_broken_code() -> None:
         if not trouble or os.environ["JAX_COMPILATION_CACHE_DIR"] != str(cache):
             return show(message, *where, **more)
         with contextlib.suppress(OSError):
+            # The warning names the function, but not which of its entries.
             for entry in cache.glob(f"{trouble[1]}-*-cache"):
                 entry.unlink(missing_ok=True)
         return None

@@ -21,7 +21,8 @@ def binned_variance(x: Array, y: Array, weights: Array, min_rows: Array) -> tupl
     totals = addends.sum(1)[:, None, None]
 
     def gains_at(values: Array, edges: Array) -> Array:
-        return allowed_gains(left_sums(values, edges, live, addends), totals, min_rows)
+        left = left_sums(values, edges, live, addends)
+        return allowed_gains(left, totals - left, min_rows)
 
     edges = quantile_edges(x, live, _QUANTILES, 256)
     gains = gains_at(x, edges)

@@ -76,7 +76,7 @@ def spread_rows(member: Array, size: int) -> tuple[Array, Array]:
     """
     seen = running_count(member)
     ranks, real = spread_ranks(seen[-1], size)
-    return search(seen, ranks, side="right"), real
+    return search(seen, ranks), real
 
 
 def spread_ranks(count: Array, size: int) -> tuple[Array, Array]:

@@ -84,15 +84,15 @@ def _by_host_blocks(tree: Tree, x: np.ndarray, size: int) -> Array:
     """
     aligned = min(range(_ALIGNMENT), key=lambda row: x[row:].ctypes.data % _ALIGNMENT)
     starts = sorted({0, *range(aligned, len(x) - size, size), len(x) - size})
-    linear, first = tree.terms.shape[1], _block.eval_shape(tree, x[:size])
+    linear, like = tree.terms.shape[1] > 0, _block.eval_shape(tree, x[:size])
     blocks = (jax.device_put(x[start : start + size]) for start in starts)
     parts = [(_block if linear else _leaves)(tree, block) for block in blocks]
-    memory = np.empty(len(x) * first.shape[1] * first.dtype.itemsize + _ALIGNMENT, np.uint8)
+    memory = np.empty(len(x) * like.shape[1] * like.dtype.itemsize + _ALIGNMENT, np.uint8)
     memory = memory[-memory.ctypes.data % _ALIGNMENT :][: len(memory) - _ALIGNMENT]
-    outputs = memory.view(first.dtype).reshape(len(x), -1)
+    outputs = memory.view(like.dtype).reshape(len(x), -1)
     for start, part in zip(starts, parts, strict=True):
         if linear:
             outputs[start : start + size] = part
         else:
-            np.asarray(tree.intercept, first.dtype).take(part, 0, outputs[start:][:size], "clip")
+            np.asarray(tree.intercept, like.dtype).take(part, 0, outputs[start:][:size], "clip")
     return jax.device_put(outputs)

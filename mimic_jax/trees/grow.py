@@ -7,11 +7,10 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_batching import sequential_vmap
 from jax.typing import ArrayLike
 
 from mimic_jax.errors import MimicError
-from mimic_jax.hardware import on_accelerator
+from mimic_jax.hardware import in_turns, on_accelerator
 from mimic_jax.trees import histograms
 from mimic_jax.trees.binned import binned_variance
 from mimic_jax.trees.edit import empty
@@ -99,7 +98,7 @@ def fit(
         oblique,
     )
     plain = not (terms or link or oblique or split_score or split_rows or on_accelerator())
-    if plain and histograms.has_room(
+    if plain and histograms.can_hold(
         len(xs), len(recipe.split_features), ys.shape[1], recipe.capacity
     ):
         recipe = recipe._replace(score=None)
@@ -168,7 +167,7 @@ def _refit(
 def _grow(x: Array, y: Array, weights: Array, limits: Limits, recipe: Recipe) -> Tree:
     grow = functools.partial(_grow_one, recipe=recipe)
     # On a CPU, trees grown in step would only wait for each other, and copy more.
-    return (grow if on_accelerator() else sequential_vmap(grow))(x, y, weights, limits)
+    return (grow if on_accelerator() else in_turns(grow))(x, y, weights, limits)
 
 
 def _grow_one(x: Array, y: Array, weights: Array, limits: Limits, recipe: Recipe) -> Tree:

@@ -17,6 +17,7 @@ from jax import Array
 from mimic_jax.trees.blocks import spread_rows
 from mimic_jax.trees.edit import midpoint
 from mimic_jax.trees.examine import ROUNDING, Cut, Examined, Limits
+from mimic_jax.trees.linear import inverse_or_zero
 from mimic_jax.trees.partition import Partition
 from mimic_jax.trees.routing import UNCHECKED, take
 from mimic_jax.trees.segments import sort_floats
@@ -26,19 +27,19 @@ _BINS, _EDGE_ROWS = 256, 2048
 _FEW_BINS = 4
 """Where a node's rows fill no more of a feature's bins, the best cut may well be inside one."""
 _DROWNED = 1e-4
-"""A node with under this share of an ancestor's error would be lost in that one's rounding."""
+"""A node with under this share of an ancestor's error or weight is lost in its rounding."""
 _MOST_NUMBERS, _MOST_ROWS = 2**25, 2**24  # Past that many rows, float32 cannot count them.
 
 
-def has_room(n_rows: int, n_features: int, n_outputs: int, max_leaves: int) -> bool:
+def can_hold(n_rows: int, n_features: int, n_outputs: int, max_leaves: int) -> bool:
     numbers = 2 * max_leaves * n_features * _BINS * (2 + n_outputs)
     return numbers <= _MOST_NUMBERS and n_rows <= _MOST_ROWS
 
 
 class _Memory(NamedTuple):
-    sums: Array  # [nodes, 2 + outputs, features, bins]: rows, weights and targets up to each bin
+    sums: Array  # [nodes, 2 + outputs, features, bins]: rows, weights and weighted targets
     centre: Array  # [nodes, outputs]: taken off the targets
-    scale: Array  # [nodes]: the squared error of the last ancestor that was summed afresh
+    scale: Array  # [nodes, 2]: the error and weight of the last ancestor that was summed afresh
 
 
 class Histograms:
@@ -66,7 +67,7 @@ class Histograms:
         n_outputs, dtype = self._y.shape[1], self._y.dtype
         sums = jnp.zeros((n_nodes, 2 + n_outputs, *self._edges.shape), dtype)
         return _Memory(
-            sums, jnp.zeros((n_nodes, n_outputs), dtype), jnp.full(n_nodes, jnp.inf, dtype)
+            sums, jnp.zeros((n_nodes, n_outputs), dtype), jnp.full((n_nodes, 2), jnp.inf, dtype)
         )
 
     def after_split(
@@ -79,7 +80,7 @@ class Histograms:
         return _Memory(
             jax.lax.dynamic_update_slice_in_dim(sums, both, children[0], 0),
             centre.at[children].set(centre[node][None]),
-            scale.at[children].set(scale[node]),
+            scale.at[children].set(scale[node][None]),
         )
 
     def goes_left(self, cut: Cut) -> Callable[[Array], Array]:
@@ -89,15 +90,15 @@ class Histograms:
     def examine(self, memory: _Memory, parts: Partition, node: Array) -> Examined:
         mean, error = self._spread(parts, node)
         inexact = (error > 0) & (error >= self._limits.max_err * parts.weight[node] * len(mean))
-
+        scale = jnp.stack([error, parts.weight[node]])
         sums, *_ = own = jax.lax.cond(
-            inexact & (error < _DROWNED * memory.scale[node]),
-            lambda _: (self._summed(parts, node, mean), mean, error),
+            inexact & (scale < _DROWNED * memory.scale[node]).any(),
+            lambda _: (self._summed(parts, node, mean), mean, scale),
             lambda inherited: inherited,
             tuple(field[node] for field in memory),
         )
         memory = _Memory(*(old.at[node].set(new) for old, new in zip(memory, own, strict=True)))
-        gains, filled = self._gains(sums), jnp.diff(sums[0], prepend=0) > 0
+        gains, filled = self._gains(sums), sums[0] > 0
         narrow = self._blurred & (filled.sum(1) <= _FEW_BINS)
 
         def look_closer(carry: tuple[Array, Cut]) -> tuple[Array, Cut]:
@@ -126,18 +127,25 @@ class Histograms:
 
     def _spread(self, parts: Partition, node: Array) -> tuple[Array, Array]:
         """The targets' mean, and their squared error about it: exactly 0 where they are equal."""
-        anchor = self._y[parts.order[parts.start[node]]]
 
-        def add(sums: Array, rows: Array, real: Array) -> Array:
-            offsets = jnp.where(real[None], take(self._y, rows).T - anchor[:, None], 0)
-            powers = jnp.concatenate([offsets, offsets**2])
-            return sums + jnp.matmul(powers, take(self._weights, rows), precision="highest")
+        def about(last: tuple[Array, ...]) -> tuple[Array, ...]:
+            anchor, _, _, passes = last
 
-        sums, squares = parts.fold(node, add, jnp.zeros(2 * len(anchor), anchor.dtype)).reshape(
-            2, -1
-        )
-        shift = sums / parts.weight[node]
-        return anchor + shift, jnp.maximum((squares - shift * sums).sum(), 0)
+            def add(sums: Array, rows: Array, real: Array) -> Array:
+                offsets = jnp.where(real[None], take(self._y, rows).T - anchor[:, None], 0)
+                powers = jnp.concatenate([offsets, offsets**2])
+                return sums + jnp.matmul(powers, take(self._weights, rows), precision="highest")
+
+            sums, squares = jnp.split(parts.fold(node, add, jnp.tile(jnp.zeros_like(anchor), 2)), 2)
+            shift = sums * inverse_or_zero(parts.weight[node])
+            error = jnp.maximum((squares - shift * sums).sum(), 0)
+            # About an outlier, the error is a small difference of large sums.
+            return anchor + shift, error, error < _DROWNED**0.5 * squares.sum(), passes + 1
+
+        first = jnp.where(parts.n_rows[node] > 0, self._y[parts.order[parts.start[node]]], 0)
+        start = first, jnp.zeros((), first.dtype), jnp.array(True), jnp.int32(0)
+        mean, error, _, _ = jax.lax.while_loop(lambda last: last[2] & (last[3] < 3), about, start)
+        return mean, error
 
     def _summed(self, parts: Partition, node: Array, centre: Array) -> Array:
         features = jnp.arange(len(self._bins), dtype=jnp.uint32)[:, None]
@@ -149,7 +157,7 @@ class Histograms:
             return sums.at[features * _BINS + bins].add(each, **UNCHECKED)
 
         nothing = jnp.zeros((self._edges.size, 2 + len(centre)), self._y.dtype)
-        return _up_to_each_bin(parts.fold(node, add, nothing))
+        return _by_addend(parts.fold(node, add, nothing))
 
     def _range(self, parts: Partition, node: Array, at: Array, inner: Array) -> Array:
         """A feature's least and greatest values in the node, with `inner` between them."""
@@ -180,7 +188,7 @@ class Histograms:
 
         nothing = jnp.zeros((_BINS, 2 + len(mean)), mean.dtype)
         sums, extremes = parts.fold(node, add, (nothing, nothing[:, :2] - jnp.inf))
-        gains, filled = self._gains(_up_to_each_bin(sums))[0], sums[:, 0] > 0
+        gains, filled = self._gains(_by_addend(sums))[0], sums[:, 0] > 0
         is_left = jnp.arange(_BINS) <= first_best(gains)
         lower = extremes[:, 0].max(where=is_left, initial=-jnp.inf)
         upper = -extremes[:, 1].max(where=~is_left, initial=-jnp.inf)
@@ -193,8 +201,11 @@ class Histograms:
         addends = [jnp.ones_like(weights), weights, weights * (take(self._y, rows) - centre[None])]
         return jnp.where(real[:, None], jnp.concatenate(addends, 1), 0)
 
-    def _gains(self, left: Array) -> Array:
-        return allowed_gains(left, left[..., -1:], self._limits.min_rows)
+    def _gains(self, sums: Array) -> Array:
+        """Of the cut above each bin. Each side has its own sums, or a heavy row would drown one."""
+        after = jnp.pad(sums[..., 1:], ((0, 0), (0, 0), (0, 1)))
+        left, right = jax.lax.cumsum(sums, 2), jax.lax.cumsum(after, 2, reverse=True)
+        return allowed_gains(left, right, self._limits.min_rows)
 
 
 def _around_best(edges: Array, gains: Array, filled: Array) -> Array:
@@ -218,6 +229,6 @@ def _bins_of(values: Array, edges: Array) -> Array:
     return at
 
 
-def _up_to_each_bin(sums: Array) -> Array:
-    """From [features x bins, addends] to running sums [addends, features, bins]."""
-    return jnp.cumsum(sums.T.reshape(sums.shape[1], -1, _BINS), -1)
+def _by_addend(sums: Array) -> Array:
+    """From [features x bins, addends] to [addends, features, bins]."""
+    return sums.T.reshape(sums.shape[1], -1, _BINS)

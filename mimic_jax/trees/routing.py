@@ -83,4 +83,5 @@ def _pick(x: Array, columns: Array) -> Array:
 
 
 def take(array: Array, index: Array) -> Array:
+    """`array[index]`, for indices that are known to be in range and not negative."""
     return array.at[index.astype(jnp.uint32)].get(**UNCHECKED)

@@ -36,10 +36,11 @@ def running_count(marked: Array) -> Array:
     return jnp.cumsum(marked, dtype=jnp.int32) if on_accelerator() else tallies.running_sum(marked)
 
 
-def search(ordered: Array, values: Array, side: str = "left") -> Array:
-    """`searchsorted`. An accelerator waits for its host at each turn of a loop."""
+def search(ordered: Array, values: Array) -> Array:
+    """How many of `ordered` are at most each value."""
+    # An accelerator waits for its host at each turn of a loop.
     method = "scan_unrolled" if on_accelerator() else "scan"
-    return jnp.searchsorted(ordered, values, side=side, method=method)
+    return jnp.searchsorted(ordered, values, side="right", method=method)
 
 
 def owners_of(ends: Array, size: int) -> Array:

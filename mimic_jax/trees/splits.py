@@ -33,9 +33,8 @@ def first_best(gains: Array) -> Array:
     return (gains >= best - 1e-5 * jnp.abs(best)).argmax(-1)
 
 
-def allowed_gains(left: Array, totals: Array, min_rows: Array) -> Array:
+def allowed_gains(left: Array, right: Array, min_rows: Array) -> Array:
     """For constant leaves, from sums [2 + outputs, ...] of rows, weights and weighted targets."""
-    right = totals - left
     allowed = jnp.minimum(left[0], right[0]) >= jnp.maximum(min_rows, 1)
     return jnp.where(allowed, variance_gains(left[1:], right[1:]), -jnp.inf)
 

@@ -8,10 +8,11 @@ copy the array at each turn, and one under `vmap` would scatter, so lanes take t
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.custom_batching import sequential_vmap
+
+from mimic_jax.hardware import in_turns
 
 
-@sequential_vmap
+@in_turns
 def running_sum(values: Array) -> Array:
     return jax.lax.scan(
         lambda total, value: (total + value,) * 2, jnp.zeros((), values.dtype), values
@@ -26,7 +27,5 @@ def count_up(group: Array, n_groups: int) -> tuple[Array, Array]:
         counts = jax.lax.dynamic_update_slice_in_dim(counts, more, own, 0)
         return counts, jax.lax.dynamic_index_in_dim(counts, own)[0] - 1
 
-    each_lane = sequential_vmap(
-        lambda rows: jax.lax.scan(count, jnp.zeros(n_groups, jnp.int32), rows)
-    )
+    each_lane = in_turns(lambda rows: jax.lax.scan(count, jnp.zeros(n_groups, jnp.int32), rows))
     return each_lane(group.astype(jnp.uint32))

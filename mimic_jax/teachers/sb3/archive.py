@@ -9,7 +9,7 @@ import numpy as np
 
 from mimic_jax.errors import MimicError, summary
 from mimic_jax.storage import MAX_TEXT_BYTES
-from mimic_jax.teachers.sb3.tensors import MAX_WEIGHT_BYTES, read_tensors
+from mimic_jax.teachers.sb3.tensors import MAX_WEIGHT_BYTES, read_member, read_tensors
 
 
 def read_data(path: Path) -> dict[str, Any]:
@@ -43,8 +43,7 @@ def _read_member(path: Path, name: str, limit: int) -> bytes:
             size = archive.getinfo(name).file_size
             if size > limit:
                 raise MimicError(f"{name!r} in {path} is over the limit of {limit >> 20} MiB.")
-            with archive.open(name) as member:
-                return member.read(size)
+            return read_member(archive, archive.getinfo(name), limit)
     except MimicError:
         raise
     except Exception as error:  # zipfile passes on the errors of each decompressor

@@ -23,7 +23,8 @@ _TYPES = {
     }.items()
 }
 _ALLOWED = re.compile(
-    rf"collections\.OrderedDict|torch\.(_utils\._rebuild_(tensor_v2|parameter)|{'|'.join(_TYPES)})"
+    rf"collections\.OrderedDict|torch\.({'|'.join(_TYPES)})"
+    r"|torch\._utils\._rebuild_(tensor_v2|parameter|parameter_with_state)"
 )
 _HEADER_PICKLES = 3
 """Before version 1.6, a file began with a magic number, a protocol and the machine's word sizes."""
@@ -50,6 +51,14 @@ def read_tensors(content: bytes) -> dict[str, np.ndarray]:
     return {name: _array(view, numbers[view.storage]) for name, view in views.items()}
 
 
+def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) -> bytes:
+    # zipfile unpacks the other methods without limit, whatever size a member declares.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{member.filename} is neither stored nor deflated")
+    with archive.open(member) as stream:
+        return stream.read(min(member.file_size, most))
+
+
 _Contents = tuple[dict[str, _View], Callable[[str, np.dtype[Any]], np.ndarray]]
 
 
@@ -59,8 +68,7 @@ def _from_zip(stream: io.BytesIO) -> _Contents:
     _check_size(sum(member.file_size for member in members.values()))
 
     def read(name: str, most: int = MAX_WEIGHT_BYTES) -> bytes:
-        with archive.open(members[name]) as member:
-            return member.read(min(members[name].file_size, most))
+        return read_member(archive, members[name], most)
 
     swapped = "byteorder" in members and read("byteorder") == b"big"
 
@@ -88,15 +96,19 @@ def _next_pickle(stream: io.BytesIO) -> Any:
 
 def _views(tensors: Any) -> dict[str, _View]:
     def view(tensor: Any) -> _View:
-        if tensor.name == "_rebuild_parameter":
+        if tensor.name.startswith("_rebuild_parameter"):
             tensor = tensor.arguments[0]
-        (_, kind, storage, *_), offset, shape, strides, *_ = tensor.arguments
+        (_, kind, storage, *_), offset, shape, strides, _, _, *flags = tensor.arguments
+        if any(flags):
+            raise ValueError("a tensor is stored negated")
         sizes = (offset, *shape, *strides)
         if len(sizes) > 32 or not all(type(size) is int and 0 <= size < 2**40 for size in sizes):
             raise ValueError("a tensor has impossible sizes")
         return _View(_TYPES[kind.name], storage, offset, shape, strides)
 
-    return {name: view(tensor) for name, tensor in tensors.items() if isinstance(name, str)}
+    if not all(isinstance(name, str) for name in tensors):
+        raise ValueError("a tensor has no name")
+    return {name: view(tensor) for name, tensor in tensors.items()}
 
 
 def _array(view: _View, numbers: np.ndarray) -> np.ndarray:
