@@ -108,7 +108,8 @@ class Histograms:
             ends = jax.lax.cond(
                 narrow[at], lambda: self._range(parts, node, at, near[1]), lambda: near
             )
-            looks = 1 + (parts.n_rows[node] > _BINS**2 // 4)
+            # A sharp step among many rows is worth placing to the row.
+            looks = 1 + ((parts.n_rows[node] > _BINS**2 // 4) & (gains[at].max() > error / 2))
             cut, _ = jax.lax.fori_loop(
                 0,
                 looks,

@@ -36,6 +36,11 @@ def leaf_design(tree: Tree, x: Array, blocks: Blocks) -> Design:
         )
     else:
         values = x[blocks.rows[..., None], tree.terms[blocks.group][:, None]]
+    return design_of(values, blocks)
+
+
+def design_of(values: Array, blocks: Blocks) -> Design:
+    """From the `values` [blocks, rows, terms] of each leaf's terms."""
     offsets, centre = blocks.centred(values)
     scale = jnp.sqrt(blocks.mean(offsets**2))
     standard = offsets * inverse_or_zero(scale)[blocks.group][:, None]

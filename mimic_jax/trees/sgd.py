@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 from mimic_jax.errors import MimicError
 from mimic_jax.hardware import on_accelerator
 from mimic_jax.trees.blocks import group_rows
-from mimic_jax.trees.leaves import leaf_design
+from mimic_jax.trees.leaves import design_of
 from mimic_jax.trees.linear import inverse_or_zero
 from mimic_jax.trees.routing import find_leaves, linear, term_values
 from mimic_jax.trees.rows import as_rows
@@ -34,7 +34,7 @@ from mimic_jax.trees.structure import Tree
 MAX_TERMS = 64
 """Composing maps takes time cubic in a leaf's terms."""
 
-_MINIBATCHES_AT_ONCE = 256
+_MINIBATCHES_AT_ONCE, _FEW_TERMS = 128, 4
 # A fit has diverged when its error is this many times those of its start and of predicting 0.
 _DIVERGED = 10
 
@@ -84,12 +84,14 @@ def _sgd_leaves(
     size: int,
     scale: bool,
 ) -> tuple[Tree, SGDInfo]:
-    return sgd_groups(tree, x, y, weights, find_leaves(tree, x), rate, epochs, size, scale)
+    leaf = find_leaves(tree, x)
+    values = term_values(tree, leaf, x)
+    return sgd_groups(tree, values, y, weights, leaf, rate, epochs, size, scale)
 
 
 def sgd_groups(
     tree: Tree,
-    x: Array,
+    values: Array,
     y: Array,
     weights: Array,
     leaf: Array,
@@ -98,17 +100,17 @@ def sgd_groups(
     minibatch_size: int,
     standardise: bool,
 ) -> tuple[Tree, SGDInfo]:
-    """As `sgd_leaves`, for rows whose leaves are known."""
+    """As `sgd_leaves`, for rows whose leaves, and the `values` of their terms, are known."""
     if (n_terms := tree.terms.shape[1]) > MAX_TERMS:
         raise MimicError(f"SGD fits leaves of at most {MAX_TERMS} terms, not {n_terms}.")
     if tree.intercept.shape[1] != y.shape[1]:
         raise MimicError(f"The tree has {tree.intercept.shape[1]} outputs, but y has {y.shape[1]}.")
-    values = term_values(tree, leaf, x)
     # Learning a change from 0 on the residuals takes the same steps, and loses fewer digits.
     residuals = y - linear(tree.intercept, tree.slopes, leaf, values - tree.centre[leaf])
     centre, unit = jnp.zeros_like(tree.centre), jnp.ones_like(tree.centre)
     if standardise:
-        design = leaf_design(tree, x, group_rows(leaf, weights, tree.capacity, tree.max_leaves))
+        blocks = group_rows(leaf, weights, tree.capacity, tree.max_leaves)
+        design = design_of(values[blocks.rows], blocks)
         centre, unit = design.centre, inverse_or_zero(design.scale)
         values = (values - centre[leaf]) * unit[leaf]
 
@@ -155,7 +157,7 @@ def _train(
     counts = group_counts(group, n_nodes)
     n_steps = -(-counts // size)
     step_ends, row_ends = running_count(n_steps), running_count(counts)
-    lane = jnp.arange(_MINIBATCHES_AT_ONCE, dtype=jnp.int32)
+    lane = jnp.arange(_MINIBATCHES_AT_ONCE * (2 if n_terms <= _FEW_TERMS else 1), dtype=jnp.int32)
     owners = owners_of(step_ends, len(rows) // size + tree.max_leaves + len(lane))
 
     def take_steps(chunk: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -203,17 +205,19 @@ def _step_maps(minibatches: Array, n_terms: int, rate: ArrayLike, safe: bool) ->
 
 
 def _compose(first: Array, then: Array) -> Array:
+    """`first` is a map, or weights [inputs, outputs, ...] for `then` to move."""
     # Written out, this fuses into one vectorised loop; XLA's batched matmul is ten times slower.
-    return first + then + sum(then[:, i, None] * first[None, i] for i in range(len(first)))
+    moved = sum(then[:, i, None] * first[None, i] for i in range(len(first)))
+    return first + then[:, -first.shape[1] :] + moved
 
 
 def _repeat(maps: Array, times: ArrayLike) -> Array:
     """Where applying each map so many times takes the weights 0."""
 
     def square(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        left, power, product = carry
-        product = jnp.where(left % 2 == 1, _compose(product, power), product)
-        return left // 2, _compose(power, power), product
+        left, power, weights = carry
+        weights = jnp.where(left % 2 == 1, _compose(weights, power), weights)
+        return left // 2, _compose(power, power), weights
 
-    start = (jnp.asarray(times, jnp.int32), maps, jnp.zeros_like(maps))
-    return jax.lax.while_loop(lambda carry: carry[0] > 0, square, start)[2][:, len(maps) :]
+    start = (jnp.asarray(times, jnp.int32), maps, jnp.zeros_like(maps[:, len(maps) :]))
+    return jax.lax.while_loop(lambda carry: carry[0] > 0, square, start)[2]

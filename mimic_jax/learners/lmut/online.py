@@ -17,7 +17,7 @@ from mimic_jax.trees.expand import GroupScore, eligible, score_wanted, split_bes
 from mimic_jax.trees.leaves import fit_blocks, record_rows
 from mimic_jax.trees.linear import RIDGE
 from mimic_jax.trees.routing import descend, find_leaves, predict_at
-from mimic_jax.trees.segments import order_by_value
+from mimic_jax.trees.segments import group_sums, order_by_value
 from mimic_jax.trees.sgd import MAX_TERMS, mean_squares, sgd_groups
 from mimic_jax.trees.structure import Tree
 from mimic_jax.trees.variance import score_groups
@@ -140,9 +140,10 @@ def update(
     grown, child_error, child_diverged = _fit_few(grown, moved, leaf, config)
 
     error = jnp.where(born, child_error, error)
+    shares = group_sums(rows.weights, leaf, grown.capacity) / rows.weights.sum()
     info = Info(
         leaves=grown.is_leaf.sum(),
-        error=jnp.dot(error[leaf], rows.weights, precision="highest") / rows.weights.sum(),
+        error=jnp.where(shares > 0, error * shares, shares).sum(),
         full=full,
         diverged=diverged | child_diverged,
         non_finite=non_finite,
