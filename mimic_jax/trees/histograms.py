@@ -144,7 +144,7 @@ class Histograms:
             return anchor + shift, error, error < _DROWNED**0.5 * squares.sum(), passes + 1
 
         first = jnp.where(parts.n_rows[node] > 0, self._y[parts.order[parts.start[node]]], 0)
-        start = first, jnp.zeros((), first.dtype), jnp.array(True), jnp.int32(0)
+        start: tuple[Array, ...] = first, jnp.zeros((), first.dtype), jnp.array(True), jnp.int32(0)
         mean, error, _, _ = jax.lax.while_loop(lambda last: last[2] & (last[3] < 3), about, start)
         return mean, error
 
