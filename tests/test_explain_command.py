@@ -36,7 +36,7 @@ def folder(tmp_path, found):
 
 @pytest.fixture
 def explain(capsys, monkeypatch):
-    monkeypatch.setattr("mimic_jax.cli._keep_compiled_code", lambda: None)
+    monkeypatch.setattr("mimic_jax.cli.process.keep_compiled_code", lambda: None)
 
     def run(*words):
         code = main(["explain", *map(str, words)])
