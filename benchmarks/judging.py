@@ -84,6 +84,15 @@ def zoo_agent(name):
     return next(Path(os.environ["MIMIC_JAX_ZOO"]).glob(f"{name}-v*"))
 
 
+def teacher_in(env, path):
+    """The teacher at `path`, as a function of observations and step numbers."""
+    import jax
+
+    import mimic_jax as mj
+
+    return functools.partial(jax.jit(mj.Policy.act), mj.load_teacher(path, env))
+
+
 def print_row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 

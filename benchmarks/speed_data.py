@@ -1,9 +1,7 @@
 """The rows that the contestants of `speed.py` share, made once."""
 
-import functools
-
 import numpy as np
-from judging import judge, remembered, zoo_agent
+from judging import judge, remembered, teacher_in, zoo_agent
 
 ROWS, TEST_ROWS, FEATURES, OUTPUTS = 100_000, 20_000, 17, 6
 
@@ -46,12 +44,11 @@ def imitation_target(out, agent, env_id, share=0.98):
 
     def work():
         import gymnasium
-        import jax
 
         import mimic_jax as mj
 
         env = mj.make_env(f"gymnasium:{env_id}", workers=1)
-        act = functools.partial(jax.jit(mj.Policy.act), mj.load_teacher(zoo_agent(agent), env))
+        act = teacher_in(env, zoo_agent(agent))
         (space := gymnasium.make(env_id).action_space).seed(0)
         taught, random = (judge(env_id, each, 100) for each in (act, lambda *_: space.sample()))
         return random + share * (taught - random)

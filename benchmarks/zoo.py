@@ -20,6 +20,7 @@ from judging import (
     print_header,
     print_row,
     remembered,
+    teacher_in,
     zoo_agent,
 )
 
@@ -112,15 +113,9 @@ def print_runs(out, table, rows, seeds):
         )
 
 
-def teacher_in(env, agent):
-    import jax
-
-    return functools.partial(jax.jit(mj.Policy.act), mj.load_teacher(zoo_agent(agent), env))
-
-
 def teachers_return(out, agent, env_id):
     def work():
-        act = teacher_in(mj.make_env(f"gymnasium:{env_id}", workers=1), agent)
+        act = teacher_in(mj.make_env(f"gymnasium:{env_id}", workers=1), zoo_agent(agent))
         return judge(env_id, act, episodes_for(env_id))
 
     return remembered(out / f"teacher-{agent.replace('/', '-')}.json", work)
@@ -130,7 +125,7 @@ def peers_return(agent, env_id, leaves, seed):
     import sklearn_dagger
 
     env, config = mj.make_env(f"gymnasium:{env_id}", workers=1), mj.DAggerConfig()
-    act = teacher_in(env, agent)
+    act = teacher_in(env, zoo_agent(agent))
     shape = mj.dagger.round_shape(env, config)
     peer = sklearn_dagger.learn(env_id, act, leaves, config.rounds, *shape, seed)
     return judge(env_id, peer, episodes_for(env_id))

@@ -16,7 +16,7 @@ from timing import report
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from judging import judge
+from judging import judge, teacher_in
 
 import mimic_jax as mj
 from mimic_jax.envs import GymnaxEnv
@@ -39,7 +39,7 @@ def scikit_learn(env_id, path, target, seed):
     import sklearn_dagger
 
     env = mj.make_env(f"gymnasium:{env_id}", workers=1)
-    act = functools.partial(jax.jit(mj.Policy.act), mj.load_teacher(path, env))
+    act = teacher_in(env, path)
     shape = mj.dagger.round_shape(env, mj.DAggerConfig())
     for tree, _ in sklearn_dagger.rounds(env_id, act, None, *shape, seed):
         play = functools.partial(sklearn_dagger.mean_return, env_id, tree)

@@ -90,9 +90,10 @@ def _by_host_blocks(tree: Tree, x: np.ndarray, size: int) -> Array:
     memory = np.empty(len(x) * like.shape[1] * like.dtype.itemsize + _ALIGNMENT, np.uint8)
     memory = memory[-memory.ctypes.data % _ALIGNMENT :][: len(memory) - _ALIGNMENT]
     outputs = memory.view(like.dtype).reshape(len(x), -1)
+    constants = np.asarray(tree.intercept, like.dtype)
     for start, part in zip(starts, parts, strict=True):
         if linear:
             outputs[start : start + size] = part
         else:
-            np.asarray(tree.intercept, like.dtype).take(part, 0, outputs[start:][:size], "clip")
+            constants.take(part, 0, outputs[start:][:size], "clip")
     return jax.device_put(outputs)

@@ -142,6 +142,7 @@ def _examine(
         model = model._replace(intercept=weighted_mean(y.T, weights)[None])
     else:
         model = fit_blocks(model, inputs, y, one_block(weights), ridge)
+    # One model serves every row, so a matmul spares the gathers of `predict_at`.
     offsets = inputs - model.centre
     outputs = model.intercept + jnp.matmul(offsets, model.slopes[0].T, precision="highest")
     errors = y - (link.mean(outputs) if link else outputs)

@@ -28,6 +28,9 @@ _FEW_BINS = 4
 """Where a node's rows fill no more of a feature's bins, the best cut may well be inside one."""
 _DROWNED = 1e-4
 """A node with under this share of an ancestor's error or weight is lost in its rounding."""
+_CANCELLED = 1e-2
+"""An error under this share of the squares that it came from is summed again, about the mean."""
+_MANY_ROWS = 2**14
 _MOST_NUMBERS, _MOST_ROWS = 2**25, 2**24  # Past that many rows, float32 cannot count them.
 
 
@@ -109,7 +112,7 @@ class Histograms:
                 narrow[at], lambda: self._range(parts, node, at, near[1]), lambda: near
             )
             # A sharp step among many rows is worth placing to the row.
-            looks = 1 + ((parts.n_rows[node] > _BINS**2 // 4) & (gains[at].max() > error / 2))
+            looks = 1 + ((parts.n_rows[node] > _MANY_ROWS) & (gains[at].max() > error / 2))
             cut, _ = jax.lax.fori_loop(
                 0,
                 looks,
@@ -141,7 +144,7 @@ class Histograms:
             shift = sums * inverse_or_zero(parts.weight[node])
             error = jnp.maximum((squares - shift * sums).sum(), 0)
             # About an outlier, the error is a small difference of large sums.
-            return anchor + shift, error, error < _DROWNED**0.5 * squares.sum(), passes + 1
+            return anchor + shift, error, error < _CANCELLED * squares.sum(), passes + 1
 
         first = jnp.where(parts.n_rows[node] > 0, self._y[parts.order[parts.start[node]]], 0)
         start: tuple[Array, ...] = first, jnp.zeros((), first.dtype), jnp.array(True), jnp.int32(0)

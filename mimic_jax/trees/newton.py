@@ -39,7 +39,7 @@ def newton_blocks(
     inputs, targets = design.inputs.mT, y[blocks.rows].mT
     weights, n_inputs, n_outputs = blocks.weights, inputs.shape[1], targets.shape[1]
     outputs_at_once = n_outputs if n_outputs * inputs.size <= _MOST_NUMBERS else None
-    loss, mean, curvature = (functools.partial(function, axis=1) for function in link)
+    row_losses, mean, curvature = (functools.partial(function, axis=1) for function in link)
     is_slope = (jnp.arange(n_inputs) > 0)[:, None, None]
     penalty = ridge * blocks.total(weights.sum(1))[None, None] * is_slope
     identity = jnp.eye(n_inputs, dtype=x.dtype)[..., None, None]
@@ -69,7 +69,7 @@ def newton_blocks(
         change = outputs_of(direction)
 
         def loss_after(size: Array) -> Array:
-            losses = loss(outputs + size * change, targets) * weights
+            losses = row_losses(outputs + size * change, targets) * weights
             shrinkage = penalty * (coefficients + size * direction) ** 2 / 2
             by_block = jnp.matmul(losses, jnp.ones_like(losses[0]), precision="highest")
             return blocks.total(by_block) + shrinkage.sum((0, 1))

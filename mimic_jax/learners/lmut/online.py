@@ -216,6 +216,7 @@ def _fit(forest: Tree, rows: Rows, leaf: Array, config: LMUTConfig) -> tuple[Tre
     x, y, weights, _ = rows
     if config.leaf_fit == "sgd":
         recipe = (config.learning_rate, config.epochs, config.minibatch_size)
+        # Every leaf's terms are all the features in order, so `x` holds their values.
         forest, info = sgd_groups(forest, x, y, weights, leaf, *recipe, standardise=False)
         return forest, info.error, info.diverged.any()
     forest = ridge_nodes(forest, x, y, weights, leaf)
